@@ -1,0 +1,1 @@
+"""Class-incremental learning for image classifiers. Plugins import from `clt.api`."""

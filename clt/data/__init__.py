@@ -1,0 +1,1 @@
+"""Data sources, class splits, decoding and augmentation."""

@@ -1,0 +1,92 @@
+"""Cuts a data set's classes into a sequence of tasks."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from clt.data.dataset import Dataset, ImageRef, Split
+from clt.errors import UserError, unknown
+from clt.recipe.schema import Scenario
+
+
+@dataclass(frozen=True)
+class TaskSequence:
+    """The data with each label changed to its class's position in the learning order."""
+
+    description: str
+    classes: list[str]
+    tasks: list[range]
+    train: Split
+    test: Split
+
+    @cached_property
+    def train_counts(self) -> np.ndarray:
+        return self._per_class(self.train)
+
+    @cached_property
+    def test_counts(self) -> np.ndarray:
+        return self._per_class(self.test)
+
+    def _per_class(self, split: Split) -> np.ndarray:
+        return np.bincount(split.labels[split.labels >= 0], minlength=len(self.classes))
+
+
+def images_of(split: Split, labels: range) -> tuple[list[ImageRef], np.ndarray]:
+    rows = np.flatnonzero((split.labels >= labels.start) & (split.labels < labels.stop))
+    return split.read(rows), split.labels[rows]
+
+
+def plan_tasks(dataset: Dataset, scenario: Scenario) -> TaskSequence:
+    assert dataset.test is not None
+    order = class_order(dataset.classes, scenario)
+    position = np.full(len(dataset.classes) + 1, -1)  # the last entry keeps -1 at -1
+    position[order] = np.arange(len(order))
+    train, test = (Split(position[split.labels], split.read) for split in (dataset.train, dataset.test))
+    tasks = [range(*ends) for ends in pairwise([0, *accumulate(task_sizes(len(order), scenario))])]
+    sequence = TaskSequence(dataset.description, [dataset.classes[i] for i in order], tasks, train, test)
+    if not sequence.test_counts[tasks[0]].any():
+        raise UserError(f"Task 0 has no test images. Add some for {sequence.classes[0]!r}, its first class.")
+    return sequence
+
+
+def class_order(classes: list[str], scenario: Scenario) -> list[int]:
+    if isinstance(scenario.order, int):
+        # The field's seeds, such as 1993, are seeds of NumPy's legacy generator.
+        order = np.random.RandomState(scenario.order).permutation(len(classes)).tolist()
+    else:
+        index = {unicodedata.normalize("NFC", name): label for label, name in enumerate(classes)}
+        names = [unicodedata.normalize("NFC", name) for name in scenario.order]
+        for name, times in Counter(names).items():
+            if name not in index:
+                raise UserError(f"scenario.order: {unknown('class', name, classes)}")
+            if times > 1:
+                raise UserError(f"scenario.order names the class '{name}' {times} times; keep one.")
+        order = [index[name] for name in names]
+    if not order:
+        raise UserError("scenario.order names no class.")
+    if scenario.classes and scenario.classes > len(order):
+        raise UserError(f"scenario.classes is {scenario.classes}, but there are only {len(order)} classes.")
+    return order[: scenario.classes]
+
+
+def task_sizes(classes: int, scenario: Scenario) -> list[int]:
+    first = [scenario.first] if scenario.first else []
+    if sum(first) > classes:
+        raise UserError(
+            f"scenario.first is {scenario.first}, but there are only {classes} classes. "
+            f"Choose from 1 to {classes}."
+        )
+    if isinstance(scenario.increment, int):
+        whole, remainder = divmod(classes - sum(first), scenario.increment)
+        return first + [scenario.increment] * whole + [remainder] * (remainder > 0)
+    sizes = first + scenario.increment
+    if sum(sizes) != classes:
+        raise UserError(
+            f"The tasks' sizes {sizes} add up to {sum(sizes)}, but there are {classes} classes. "
+            "Change scenario.increment or scenario.classes."
+        )
+    return sizes

@@ -1,0 +1,121 @@
+"""The device, the precision, and how backbones are run on them."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from clt.errors import UserError
+from clt.models.backbone import Backbone, Encoding
+from clt.models.learner import Encode, encode_plainly
+from clt.recipe.schema import Recipe
+
+MAX_WORKERS = 16
+STEPS_WORTH_COMPILING = 30_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype
+    """What backbones train in. Heads, losses and evaluation are always float32."""
+    compiled: bool
+    workers: int
+
+    def encode(self, backbone: Backbone, images: Tensor) -> Encoding:
+        """For batches of any size."""
+        with self._autocast():
+            return backbone(images)
+
+    def encode_step(self, backbone: Backbone, images: Tensor) -> Encoding:
+        """For training steps, whose shapes are fixed."""
+        with self._autocast():
+            return (_compiled_encode() if self.compiled else encode_plainly)(backbone, images)
+
+    @contextmanager
+    def any_shape(self) -> Iterator[None]:
+        """Stops cuDNN from timing its kernels anew for each batch size."""
+        tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.benchmark = tuning
+
+    def describe(self) -> str:
+        on_gpu = self.device.type == "cuda"
+        hardware = (
+            torch.cuda.get_device_name(self.device) if on_gpu else f"{torch.get_num_threads()} CPU threads"
+        )
+        return f"{hardware}, {str(self.dtype).removeprefix('torch.')}{', compiled' * self.compiled}"
+
+    def _autocast(self) -> torch.autocast:
+        lowered = self.dtype != torch.float32
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=lowered, cache_enabled=False)
+
+
+def start_runtime(recipe: Recipe, steps: int = 0) -> Runtime:
+    """Also sets the process's numerical options. `steps` is the length of the whole run."""
+    device = _device(recipe.device)
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        _configure_cuda(device, recipe.deterministic)
+    else:
+        _keep_freed_memory()
+    lowered = _has_native_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
+    compiled = recipe.compile
+    if compiled == "auto":
+        compiled = on_gpu and steps >= STEPS_WORTH_COMPILING and not recipe.deterministic
+    workers = recipe.data.workers
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        workers = min(MAX_WORKERS, cores - 1 if on_gpu else cores // 4)
+    return Runtime(device, torch.bfloat16 if lowered else torch.float32, compiled, workers)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        choices = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))])
+        raise UserError(f"This machine has no device '{name}'. Valid choices: {choices}.")
+    return device
+
+
+def _configure_cuda(device: torch.device, deterministic: bool) -> None:
+    torch.cuda.set_device(device.index or 0)
+    torch.backends.cudnn.allow_tf32 = False  # float32 should mean the same on every device
+    torch.backends.cudnn.benchmark = not deterministic
+    if deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(deterministic)
+
+
+def _has_native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    has_instructions = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return has_instructions and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands each large activation back to the kernel, and the next step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**28)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@cache
+def _compiled_encode() -> Encode:
+    """Only backbones are compiled: their shapes outlast every task, while the head's change."""
+    torch._dynamo.config.recompile_limit = 64
+    return torch.compile(encode_plainly, dynamic=False)

@@ -1,0 +1,72 @@
+"""One stream's batch with its forward passes, each computed once and shared by every plugin."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from clt.data.batch import Batch
+from clt.data.samples import Samples
+from clt.engine.task import Task
+from clt.models.learner import MAIN, Encode, Learner, Output, observing
+
+Sampler = Callable[[Samples, int, int, np.random.Generator], np.ndarray]
+"""Takes the samples, an epoch's steps and the batch size, and returns one row of indices for each step."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A source of batches, and the backbone that learns from them."""
+
+    backbone: str = MAIN
+    weight: float = 1.0
+    """Multiplies all of this stream's losses."""
+    sampler: Sampler | None = None
+    """By default, shuffled passes over all the samples."""
+    teacher: str | None = None
+    """Which of the previous task's backbones teaches; by default the one of the same name."""
+
+
+@dataclass
+class Step:
+    task: Task
+    stream: Stream
+    batch: Batch
+    learner: Learner
+    streams: Mapping[str, "Step"]
+    """Every stream's step, by backbone."""
+    _teacher: Learner | None
+    _encode: Encode
+
+    @cached_property
+    def student(self) -> Output:
+        return self.learner(self.batch.images, self.stream.backbone, self._encode)
+
+    @cached_property
+    def teacher(self) -> Output:
+        """The previous task's model on the same images. Its logits cover the old classes."""
+        if self._teacher is None:
+            raise RuntimeError("Task 0 has no teacher; check `step.task.old` first.")
+        return self._teacher(self.batch.images, self.stream.teacher or self.stream.backbone, self._encode)
+
+    @property
+    def can_drift(self) -> bool:
+        """Whether there is a teacher and the backbone trains, so that distilling features has an effect."""
+        return bool(self.task.old) and self.student.features.requires_grad
+
+    def observe(self, backbone: str, batch_statistics: bool = False) -> Output:
+        """Another backbone's output for these images. It gets no gradient and keeps its statistics."""
+        with observing(self.learner.backbones[backbone], batch_statistics):
+            return self.learner(self.batch.images, backbone, self._encode)
+
+    def cross_entropy(self, logits: Tensor | None = None) -> Tensor:
+        """The batch's mean, with a mixed image's two labels weighed by their shares."""
+        logits = self.student.logits if logits is None else logits
+        log_probabilities = F.log_softmax(logits, dim=1)
+        own = F.nll_loss(log_probabilities, self.batch.labels, reduction="none")
+        partner = F.nll_loss(log_probabilities, self.batch.partner_labels, reduction="none")
+        return torch.lerp(partner, own, self.batch.own_share).mean()

@@ -1,0 +1,56 @@
+"""Backbones by name. timm is slow to import, so only the names that need it do so."""
+
+from collections.abc import Callable
+from typing import Any
+
+from clt.errors import UserError
+from clt.models.backbone import Backbone
+from clt.models.resnet import cifar_resnet
+from clt.recipe.schema import SMALL_IMAGE, Data, Model
+
+CIFAR_COLOURS = {"mean": (0.5071, 0.4866, 0.4409), "std": (0.2009, 0.1984, 0.2023)}
+IMAGENET_COLOURS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+def _vit_tiny(image_size: int) -> Backbone:
+    from clt.models.from_timm import conv_stem_vit_tiny
+
+    return conv_stem_vit_tiny(image_size)
+
+
+# name: (usual image size, builder)
+BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
+    "resnet8": (32, lambda _: cifar_resnet((16, 32, 64), 1)),
+    "resnet32": (32, lambda _: cifar_resnet((16, 32, 64), 5)),
+    "resnet18_cifar": (32, lambda _: cifar_resnet((64, 128, 256, 512), 2)),
+    "vit_tiny_convstem": (224, _vit_tiny),
+}
+
+
+def with_preprocessing(data: Data, model: Model) -> Data:
+    """Fills in the image size and colour statistics that the recipe leaves to the backbone."""
+    defaults: dict[str, Any]
+    if model.backbone in BUILT_IN:
+        if model.pretrained:
+            raise UserError(
+                f"{model.backbone} has no pretrained weights; name a timm model, such as resnet18."
+            )
+        size = data.image_size or BUILT_IN[model.backbone][0]
+        defaults = {"image_size": size, **(CIFAR_COLOURS if size <= SMALL_IMAGE else IMAGENET_COLOURS)}
+    else:
+        from clt.models.from_timm import timm_config
+
+        config = timm_config(model.backbone, list(BUILT_IN))
+        defaults = {"image_size": config["input_size"][-1], "mean": config["mean"], "std": config["std"]}
+    return Data(**(defaults | data.model_dump(exclude_none=True)))
+
+
+def build_backbone(model: Model, image_size: int, download: bool) -> Backbone:
+    """Pretrained weights are fetched only with `download`; a checkpoint would replace them anyway."""
+    if model.backbone in BUILT_IN:
+        return BUILT_IN[model.backbone][1](image_size)
+    from clt.models.from_timm import timm_backbone
+
+    backbone = timm_backbone(model.backbone, image_size, download and model.pretrained)
+    backbone.pretrained = model.pretrained
+    return backbone

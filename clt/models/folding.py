@@ -1,0 +1,40 @@
+"""Copies of a model that only predict, and do so faster."""
+
+import copy
+from typing import TypeVar
+
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from clt.models.backbone import Backbone
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+def frozen_copy(model: ModuleT, dtype: torch.dtype = torch.float32) -> ModuleT:
+    """Folds each BatchNorm into the convolution before it, and casts backbones' weights to `dtype` once."""
+    frozen = copy.deepcopy(model).eval()
+    for backbone in [each for each in frozen.modules() if isinstance(each, Backbone)]:
+        # Only in a plain Sequential is it certain that nothing else reads the convolution's output.
+        for layers in [each for each in backbone.modules() if type(each) is nn.Sequential]:
+            _fold(layers)
+        for layer in backbone.modules():
+            if type(layer) in (nn.Conv2d, nn.Linear):
+                layer.to(dtype)
+    return channels_last(frozen).requires_grad_(False)
+
+
+def channels_last(model: ModuleT) -> ModuleT:
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return model
+
+
+def _fold(layers: nn.Sequential) -> None:
+    for index in reversed(range(len(layers) - 1)):
+        conv, norm = layers[index], layers[index + 1]
+        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
+            layers[index] = fuse_conv_bn_eval(conv, norm)
+            del layers[index + 1]

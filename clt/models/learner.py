@@ -1,0 +1,100 @@
+"""The model that a branch trains: named backbones under one growing head."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from clt.models.backbone import Backbone, Encoding
+from clt.models.heads import CosineHead, Head, LinearHead
+
+MAIN = "main"
+"""The name of a branch, backbone, phase or stream when there is only one."""
+
+Encode = Callable[[Backbone, Tensor], Encoding]
+
+
+class Output(NamedTuple):
+    """One backbone's view of a batch. All but the maps are float32."""
+
+    features: Tensor
+    maps: list[Tensor]
+    scores: Tensor
+    logits: Tensor
+
+
+class State(nn.Module):
+    """Tensors of any shape that plugins keep by name. They are saved and restored with the model."""
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.get_buffer(name)
+
+    def __setitem__(self, name: str, tensor: Tensor) -> None:
+        self.register_buffer(name, tensor.detach())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._buffers
+
+
+def encode_plainly(backbone: Backbone, images: Tensor) -> Encoding:
+    return backbone(images)
+
+
+class Learner(nn.Module):
+    """Takes images with values from 0 to 255, and normalises them itself."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Backbone, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.width = backbone.width
+        self.networks = nn.ModuleDict({MAIN: backbone})
+        self.head: Head = LinearHead(self.width)
+        self.state = State()
+        self.answering = [MAIN]
+        """The backbones whose mean output is the learner's prediction."""
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1), persistent=False)
+
+    @property
+    def backbones(self) -> dict[str, Backbone]:
+        return cast(dict[str, Backbone], dict(self.networks.items()))
+
+    def set_backbones(self, backbones: dict[str, Backbone], answering: Sequence[str]) -> None:
+        self.networks = nn.ModuleDict(backbones)
+        self.answering = list(answering)
+
+    def use_cosine_head(self) -> None:
+        """Also drops the backbones' last ReLU, so that features can point anywhere."""
+        self.head = CosineHead(self.width)
+        for backbone in self.backbones.values():
+            backbone.drop_final_relu()
+
+    def forward(self, images: Tensor, backbone: str, encode: Encode = encode_plainly) -> Output:
+        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        features, maps = encode(self.backbones[backbone], images)
+        features = features.float()
+        scores, logits = self.head(features)
+        return Output(features, maps, scores, logits)
+
+
+@contextmanager
+def observing(module: nn.Module, batch_statistics: bool = False) -> Iterator[None]:
+    """A side pass: no gradients, no dropout, and no change to BatchNorm's running statistics."""
+    flags = [
+        (each, "track_running_stats" if batch_statistics and isinstance(each, nn.BatchNorm2d) else "training")
+        for each in module.modules()
+        if each.training
+    ]
+    raised = [(each, flag) for each, flag in flags if getattr(each, flag)]
+    for each, flag in raised:
+        vars(each)[flag] = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for each, flag in raised:
+            vars(each)[flag] = True

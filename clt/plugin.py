@@ -1,0 +1,22 @@
+"""The base class of plugins."""
+
+from typing import ClassVar
+
+import pluggy
+
+from clt.recipe.schema import Settings
+
+hookimpl = pluggy.HookimplMarker("clt")
+
+
+class Plugin(Settings):
+    """Fields are the plugin's options, and methods marked `@hookimpl` are its hooks.
+
+    A plugin is immutable. What it learns goes in the learner or in `learner.state`, which are
+    checkpointed, so that a resumed run is the same as an undisturbed one.
+    """
+
+    roles: ClassVar[tuple[str, ...]] = ()
+    """What only one plugin of a recipe may do, such as choosing the "head"."""
+    capturable: ClassVar[bool] = True
+    """False if a step's loss depends on anything but tensors. It is then never replayed as a CUDA graph."""

@@ -1,0 +1,58 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from clt.recipe.schema import Published
+from clt.report.console import console, printable
+
+COLUMNS = {"accuracy": "Accuracy", "old": "Old", "new": "New", "top5": "Top-5", "task_aware": "Task-aware"}
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns of numbers are set flush right."""
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        is_text = any(isinstance(row[index], str) for row in rows)
+        table.add_column(header, justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    console().print(table)
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        console().print(f"{name:<{width}}  {_cell(value)}", soft_wrap=True)
+
+
+def print_scores(results: Sequence[dict[str, Any]]) -> None:
+    branches = list(results[-1].get("branches", ()))
+    branches = branches if len(branches) > 1 else []
+    rows = (
+        [result["task"], result["classes"], *map(result.get, COLUMNS)]
+        + [result["branches"].get(name, {}).get("accuracy") for name in branches]
+        for result in results
+    )
+    print_table(["Task", "Classes", *COLUMNS.values(), *branches], rows)
+
+
+def print_results(metrics: dict[str, Any], published: Published | None) -> None:
+    print_scores(metrics["tasks"])
+    facts = {"Average incremental accuracy": metrics["average_incremental_accuracy"]}
+    if published:
+        facts["Published"] = f"{published.average_incremental_accuracy:.2f} ({published.source})"
+    console().print()
+    print_facts(facts | {"Forgetting": metrics["forgetting"]})
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "-" if value is None else printable(str(value))

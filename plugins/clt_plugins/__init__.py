@@ -1,0 +1,1 @@
+"""The built-in methods. They use only `clt.api`, as any third party's plugin would."""
