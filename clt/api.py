@@ -3,7 +3,7 @@
 from clt.data.augmenters import AUGMENTERS
 from clt.data.batch import Batch
 from clt.data.samples import Samples, upload
-from clt.engine.phase import Phase
+from clt.engine.phase import Part, Phase
 from clt.engine.step import Sampler, Step, Stream
 from clt.engine.task import Branch, Task
 from clt.errors import UserError
@@ -29,6 +29,7 @@ __all__ = [
     "Learner",
     "LinearHead",
     "Output",
+    "Part",
     "Phase",
     "Plugin",
     "ResNet",

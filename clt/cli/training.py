@@ -111,14 +111,10 @@ def evaluate(
 def _plan(loaded: LoadedRecipe) -> Plan:
     plan = make_plan(loaded.recipe, loaded.places)
     if untested := [plan.sequence.classes[label] for label in np.flatnonzero(plan.sequence.test_counts == 0)]:
-        say(
-            f"Note: {len(untested)} class(es) have no test images, and count in no accuracy: {_some(untested)}"
-        )
+        say(f"Note: {len(untested)} class(es) have no test images, so no accuracy: {_some(untested)}")
     for branch in plan.branches[-1] if len(plan.branches) > 1 else []:
         if branch.trained_as != branch.name:
-            say(
-                f"Note: the branches '{branch.trained_as}' and '{branch.name}' have equal settings, so are one model."
-            )
+            say(f"Note: the branches {branch.trained_as} and {branch.name} have the same settings.")
     return plan
 
 

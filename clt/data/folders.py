@@ -39,7 +39,7 @@ def open_folders(root: Path) -> Dataset | None:
     if candidates:
         raise UserError(
             f"{candidates[-1]} holds no class folders. Move each image into a folder named after its class, "
-            "as in train/. For ImageNet, torchvision.datasets.ImageNet(root, 'val') does so from the archives."
+            "as in train/. For ImageNet, torchvision.datasets.ImageNet(root, 'val') unpacks them so."
         )
     return Dataset("class folders", classes, _split(train, classes), None)
 

@@ -107,7 +107,7 @@ def _has_native_bfloat16(device: torch.device) -> bool:
 
 
 def _keep_freed_memory() -> None:
-    """By default glibc hands each large activation back to the kernel, and the next step faults it in again."""
+    """Otherwise glibc returns each large activation to the kernel, and each step faults it in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 2**28)

@@ -80,7 +80,7 @@ def timm_config(name: str, built_in: list[str]) -> dict[str, Any]:
 
 
 def timm_backbone(name: str, image_size: int, download: bool) -> Backbone:
-    sized = {"img_size": image_size} if timm_config(name, [])["fixed_input_size"] else {}
+    sized: dict[str, Any] = {"img_size": image_size} if timm_config(name, [])["fixed_input_size"] else {}
     try:
         model = timm.create_model(name, pretrained=download, num_classes=0, **sized)
     except Exception as error:  # the hub's clients raise many unrelated types
@@ -91,7 +91,7 @@ def timm_backbone(name: str, image_size: int, download: bool) -> Backbone:
 
 def _as_resnet(model: Any) -> ResNet | None:
     """Rearranges a timm ResNet's own layers, so that what works on ours works on it."""
-    if type(model) is not timm_resnet.ResNet or type(model.act1) is not nn.ReLU:
+    if (type(model), type(getattr(model, "act1", None))) != (timm_resnet.ResNet, nn.ReLU):
         return None
     blocks = []
     for block in (*model.layer1, *model.layer2, *model.layer3, *model.layer4):

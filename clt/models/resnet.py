@@ -1,6 +1,7 @@
 """Residual networks, as a stem and a flat list of blocks that plugins can walk and rebuild."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,6 +26,9 @@ class ResNet(Backbone):
         self.stem = stem
         self.blocks = nn.ModuleList(blocks)
         self.width = width
+
+    def residuals(self) -> Iterator[Residual]:
+        return cast(Iterator[Residual], iter(self.blocks))
 
     def forward(self, images: Tensor) -> Encoding:
         x = self.stem(images)

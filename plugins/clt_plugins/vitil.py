@@ -5,7 +5,7 @@ import math
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from clt.api import Learner, Phase, Plugin, Step, Stream, Task, cosine_distance, hookimpl
+from clt.api import Learner, Part, Phase, Plugin, Step, Stream, Task, cosine_distance, hookimpl
 
 
 class ViTIL(Plugin):
@@ -29,7 +29,11 @@ class ViTIL(Plugin):
     @hookimpl
     def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
         main = phases[0]
-        main.lr_factors.append((learner.head, self.classifier_lr))
+        # Under SGD, large steps drive the cosine scale to zero, where nothing learns. Adam's are bounded.
+        faster: list[Part] = (
+            [learner.head] if main.schedule.optimizer == "adamw" else [learner.head.old, learner.head.new]
+        )
+        main.lr_factors += [(part, self.classifier_lr) for part in faster]
         if task.old and task.quota:
             schedule = main.schedule.with_changes(
                 epochs=self.finetune_epochs,

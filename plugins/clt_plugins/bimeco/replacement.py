@@ -10,7 +10,7 @@ POINTWISE_GROUPS = 4
 def replace_modules(resnet: ResNet, width: float) -> None:
     """`width` scales the channels inside each block (Fig. 4f). Shortcuts stay as they are."""
     resnet.stem = _rebuilt(resnet.stem, 1.0)
-    for block in resnet.blocks:
+    for block in resnet.residuals():
         block.body = _rebuilt(block.body, width)
 
 

@@ -1,0 +1,1 @@
+"""clt beside its rivals. Run `python -m benchmarks --help`."""

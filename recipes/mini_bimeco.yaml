@@ -1,0 +1,4 @@
+description: LUCIR + BiMeCo on the mini protocol
+extends: mini
+plugins:
+  bimeco: {}

@@ -1,0 +1,7 @@
+data:
+  root: data/imagenet
+  image_size: 224
+  obtain: >
+    ImageNet may not be redistributed. Get ILSVRC2012 from https://image-net.org and unpack it there, as
+    train/n01440764/*.JPEG and val/n01440764/*.JPEG: one folder for each class in both.
+memory: {per_class: 20}

@@ -1,0 +1,70 @@
+import os
+import sys
+from importlib.metadata import EntryPoint
+from types import ModuleType, SimpleNamespace
+
+import pytest
+import torch
+from helpers import METHODS, write_folders, write_recipe
+from hypothesis import settings
+
+from clt.cli.app import main
+from clt.engine import plugins
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+# Tests run side by side, and a resumed process must have the thread count of the first.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return write_folders(tmp_path_factory.mktemp("data"), "abcdefg")
+
+
+@pytest.fixture
+def recipe(tmp_path, data):
+    """Writes a three-task recipe for a method's name or a mapping of plugins."""
+
+    def write(method="lucir", root=data, name="recipe", **changes):
+        chosen = METHODS[method] if isinstance(method, str) else method
+        return write_recipe(tmp_path / f"{name}.yaml", root, chosen, **changes)
+
+    return write
+
+
+@pytest.fixture
+def clt(monkeypatch, capsys):
+    """Runs a command in this process, and checks its exit code."""
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["clt", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        out, err = capsys.readouterr()
+        assert (exit_.value.code or 0) == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Makes plugin classes findable by name, as if a package had declared them."""
+
+    def add(**classes):
+        module = ModuleType("third_party")
+        vars(module).update({name: plugin for name, plugin in classes.items() if plugin})
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        entries = {name: EntryPoint(name, f"third_party:{name}", "clt.plugins") for name in classes}
+        entries |= plugins.installed_plugins()
+        monkeypatch.setattr(plugins, "installed_plugins", lambda: entries)
+
+    return add

@@ -1,0 +1,90 @@
+import json
+
+import pytest
+import torch
+from helpers import (
+    METHODS,
+    Recorder,
+    assert_same_tensors,
+    history_of,
+    metrics_of,
+    tensors_of,
+    train,
+    train_in_pieces,
+    write_folders,
+)
+
+from clt.api import Plugin, hookimpl
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+EXACT = "device=cuda", "deterministic=true", "train.batch_size=4", "scenario.classes=5"
+
+
+class Eager(Plugin):
+    capturable = False
+
+
+class Waits(Plugin):
+    @hookimpl
+    def train_step(self, step):
+        return {"zero": step.student.logits.sum() * 0} if step.batch.labels.max().item() >= 0 else {}
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    calls, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: calls.append(replay(graph)))
+    return calls
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_replayed_graph_equals_eager_steps(recipe, install, tmp_path, replays, method):
+    install(eager=Eager)
+    train(recipe(method), tmp_path / "eager", *EXACT, "plugins.eager={}")
+    assert not replays
+    progress = Recorder()
+    train(recipe(method), tmp_path / "graphed", *EXACT, progress=progress)
+    assert replays
+    assert not [note for note in progress.notes if "CUDA graph" in note]
+    assert_same_tensors(tmp_path / "eager", tmp_path / "graphed")
+
+
+@pytest.mark.parametrize("method", ["lucir", "bimeco", "lst"])
+def test_resume_is_exact(recipe, tmp_path, method):
+    train_in_pieces(recipe(method), tmp_path / "pieces", [1, 2], *EXACT)
+    assert_same_tensors(train(recipe(method), tmp_path / "whole", *EXACT), tmp_path / "pieces")
+
+
+def test_a_streamed_vit_resumes_exactly(recipe, tmp_path):
+    root = write_folders(tmp_path / "large", "abcde", size=(120, 100), suffix="jpg")
+    changes = {"model.backbone": "vit_tiny_convstem", "data.image_size": 96}
+    path = recipe("lst", root, train={"optimizer": "adamw", "lr": 1e-3, "schedule": "cosine"}, **changes)
+    train_in_pieces(path, tmp_path / "pieces", [1, 6], *EXACT)
+    assert_same_tensors(train(path, tmp_path / "whole", *EXACT), tmp_path / "pieces")
+
+
+def test_a_plugin_that_waits_for_the_gpu_runs_eagerly(recipe, install, tmp_path, replays):
+    install(waits=Waits)
+    progress = Recorder()
+    train(recipe(), tmp_path / "waits", *EXACT, "plugins.waits={}", progress=progress)
+    assert not replays
+    assert any("test_gpu.py" in note for note in progress.notes)
+    assert_same_tensors(train(recipe(), tmp_path / "plain", *EXACT), tmp_path / "waits")
+
+
+@pytest.mark.parametrize("method", ["bimeco", "lst"])
+def test_float32_losses_match_the_cpu(recipe, tmp_path, method):
+    common = "precision=float32", "train.lr=0.001", "scenario.classes=5"
+    cpu = train(recipe(method), tmp_path / "cpu", *common)
+    gpu = train(recipe(method), tmp_path / "gpu", *common, "device=cuda")
+    for task in (0, 1):
+        for ours, theirs in zip(history_of(gpu, task), history_of(cpu, task), strict=True):
+            assert ours["losses"] == pytest.approx(theirs["losses"], rel=0.02, abs=0.002)
+
+
+def test_a_compiled_run_is_evaluated_alike_on_a_cpu(recipe, clt, tmp_path):
+    run = train(recipe(), tmp_path / "run", "device=cuda", "compile=true", "train.epochs=8")
+    assert tensors_of(run).keys() == tensors_of(train(recipe(), tmp_path / "cpu")).keys()
+    on_cpu = json.loads(clt("eval", run, "--device", "cpu", "--json").out)
+    assert on_cpu["accuracy"] == metrics_of(run)["tasks"][-1]["accuracy"] > 50
