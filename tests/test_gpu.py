@@ -75,12 +75,13 @@ def test_a_plugin_that_waits_for_the_gpu_runs_eagerly(recipe, install, tmp_path,
 
 @pytest.mark.parametrize("method", ["bimeco", "lst"])
 def test_float32_losses_match_the_cpu(recipe, tmp_path, method):
-    common = "precision=float32", "train.lr=0.001", "scenario.classes=5"
+    # At a real rate, rounding alone sends tiny BatchNorm networks apart within a few steps.
+    common = "precision=float32", "train.lr=0.000001", "scenario.classes=5"
     cpu = train(recipe(method), tmp_path / "cpu", *common)
     gpu = train(recipe(method), tmp_path / "gpu", *common, "device=cuda")
     for task in (0, 1):
         for ours, theirs in zip(history_of(gpu, task), history_of(cpu, task), strict=True):
-            assert ours["losses"] == pytest.approx(theirs["losses"], rel=0.02, abs=0.002)
+            assert ours["losses"] == pytest.approx(theirs["losses"], rel=0.005, abs=0.0005)
 
 
 def test_a_compiled_run_is_evaluated_alike_on_a_cpu(recipe, clt, tmp_path):

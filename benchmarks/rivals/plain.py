@@ -34,7 +34,8 @@ class PlainLoop:
 
     def run(self) -> dict[str, Any]:
         accuracies = []
-        for self.index, self.new in enumerate(self.tasks.classes):
+        for index, new in enumerate(self.tasks.classes):
+            self.index, self.new = index, new
             self.schedule = self.recipe.train.for_task(self.index)
             self.items = of_classes(self.tasks.train, self.new)
             accuracies.append(self.accuracy(self.learn(), of_classes(self.tasks.test, range(self.new.stop))))

@@ -39,7 +39,9 @@ def crop(images: Tensor, rng: Generator) -> Tensor:
 
 
 def flip(images: Tensor, rng: Generator) -> Tensor:
-    return torch.where(_each(rng.random(len(images)) < 0.5, images), images.flip(-1), images)
+    rows = upload(np.flatnonzero(rng.random(len(images)) < 0.5), images)
+    pixels = images.permute(0, 2, 3, 1)
+    return pixels.index_copy(0, rows, pixels.index_select(0, rows).flip(2)).permute(0, 3, 1, 2)
 
 
 def jitter(images: Tensor, rng: Generator) -> Tensor:

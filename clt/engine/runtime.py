@@ -3,7 +3,7 @@
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +13,6 @@ from torch import Tensor
 
 from clt.errors import UserError
 from clt.models.backbone import Backbone, Encoding
-from clt.models.learner import Encode, encode_plainly
 from clt.recipe.schema import Recipe
 
 MAX_WORKERS = 16
@@ -37,7 +36,7 @@ class Runtime:
     def encode_step(self, backbone: Backbone, images: Tensor) -> Encoding:
         """For training steps, whose shapes are fixed."""
         with self._autocast():
-            return (_compiled_encode() if self.compiled else encode_plainly)(backbone, images)
+            return (_compiled_encode() if self.compiled else _encode)(backbone, images)
 
     @contextmanager
     def any_shape(self) -> Iterator[None]:
@@ -114,8 +113,12 @@ def _keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def _encode(backbone: Backbone, images: Tensor) -> Encoding:
+    return backbone(images)
+
+
 @cache
-def _compiled_encode() -> Encode:
+def _compiled_encode() -> Callable[[Backbone, Tensor], Encoding]:
     """Only backbones are compiled: their shapes outlast every task, while the head's change."""
     torch._dynamo.config.recompile_limit = 64
-    return torch.compile(encode_plainly, dynamic=False)
+    return torch.compile(_encode, dynamic=False)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from clt.data.batch import Batch
 from clt.data.samples import Samples
 from clt.engine.task import Task
-from clt.models.learner import MAIN, Encode, Learner, Output, observing
+from clt.models.learner import MAIN, Learner, Output, observing
 
 Sampler = Callable[[Samples, int, int, np.random.Generator], np.ndarray]
 """Takes the samples, an epoch's steps and the batch size, and returns one row of indices for each step."""
@@ -40,18 +40,18 @@ class Step:
     streams: Mapping[str, "Step"]
     """Every stream's step, by backbone."""
     _teacher: Learner | None
-    _encode: Encode
+    _forward: Callable[[Learner, str, Tensor], Output]
 
     @cached_property
     def student(self) -> Output:
-        return self.learner(self.batch.images, self.stream.backbone, self._encode)
+        return self._forward(self.learner, self.stream.backbone, self.batch.images)
 
     @cached_property
     def teacher(self) -> Output:
         """The previous task's model on the same images. Its logits cover the old classes."""
         if self._teacher is None:
             raise RuntimeError("Task 0 has no teacher; check `step.task.old` first.")
-        return self._teacher(self.batch.images, self.stream.teacher or self.stream.backbone, self._encode)
+        return self._forward(self._teacher, self.stream.teacher or self.stream.backbone, self.batch.images)
 
     @property
     def can_drift(self) -> bool:
@@ -61,7 +61,7 @@ class Step:
     def observe(self, backbone: str, batch_statistics: bool = False) -> Output:
         """Another backbone's output for these images. It gets no gradient and keeps its statistics."""
         with observing(self.learner.backbones[backbone], batch_statistics):
-            return self.learner(self.batch.images, backbone, self._encode)
+            return self._forward(self.learner, backbone, self.batch.images)
 
     def cross_entropy(self, logits: Tensor | None = None) -> Tensor:
         """The batch's mean, with a mixed image's two labels weighed by their shares."""

@@ -35,8 +35,7 @@ class Trainer:
         self.label = label
         self.labels = upload(samples.labels, samples.pixels)
         self.is_memory = upload(samples.is_memory, samples.pixels)
-        graphed = update.runtime.device.type == "cuda" and update.plugins.capturable
-        self.step = GraphedUpdate(update, progress.note) if graphed else update
+        self.step = GraphedUpdate(update, progress.note) if update.graphed else update
 
     def epochs(self, first: int) -> Iterator[Status]:
         """Trains from the epoch `first` on, and pauses at the end of each."""
@@ -88,7 +87,8 @@ class Trainer:
     def _cosines(self, backbone: str, images: Tensor) -> Tensor:
         learner = self.update.learner
         with observing(learner), self.update.runtime.any_shape():
-            return learner.head.cosines(learner(images, backbone, self.update.runtime.encode).features)
+            encoding = self.update.runtime.encode(learner.backbones[backbone], learner.normalised(images))
+            return learner.head.cosines(encoding.features.float())
 
     def _checked(self, values: dict[str, float], epoch: int) -> dict[str, float]:
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:

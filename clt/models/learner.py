@@ -1,6 +1,6 @@
 """The model that a branch trains: named backbones under one growing head."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
@@ -12,8 +12,6 @@ from clt.models.heads import CosineHead, Head, LinearHead
 
 MAIN = "main"
 """The name of a branch, backbone, phase or stream when there is only one."""
-
-Encode = Callable[[Backbone, Tensor], Encoding]
 
 
 class Output(NamedTuple):
@@ -38,10 +36,6 @@ class State(nn.Module):
         return name in self._buffers
 
 
-def encode_plainly(backbone: Backbone, images: Tensor) -> Encoding:
-    return backbone(images)
-
-
 class Learner(nn.Module):
     """Takes images with values from 0 to 255, and normalises them itself."""
 
@@ -56,8 +50,8 @@ class Learner(nn.Module):
         self.state = State()
         self.answering = [MAIN]
         """The backbones whose mean output is the learner's prediction."""
-        self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor(mean), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(std), persistent=False)
 
     @property
     def backbones(self) -> dict[str, Backbone]:
@@ -73,12 +67,21 @@ class Learner(nn.Module):
         for backbone in self.backbones.values():
             backbone.drop_final_relu()
 
-    def forward(self, images: Tensor, backbone: str, encode: Encode = encode_plainly) -> Output:
-        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        features, maps = encode(self.backbones[backbone], images)
+    def forward(self, images: Tensor, backbone: str) -> Output:
+        return self.classify(self.backbones[backbone](self.normalised(images)))
+
+    def classify(self, encoding: Encoding) -> Output:
+        features, maps = encoding
         features = features.float()
         scores, logits = self.head(features)
         return Output(features, maps, scores, logits)
+
+    def normalised(self, images: Tensor) -> Tensor:
+        """Channels-last. Whole rows are scaled at once, since three channels are too few to vectorise."""
+        count, channels, height, width = images.shape
+        rows = images.permute(0, 2, 3, 1).to(torch.float32, copy=True).reshape(count, height, -1)
+        rows.sub_(self.mean.repeat(width)).div_(self.std.repeat(width))
+        return rows.view(count, height, width, channels).permute(0, 3, 1, 2)
 
 
 @contextmanager

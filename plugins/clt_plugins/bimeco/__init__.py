@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
-from torch.nn import functional as F
 
 from clt.api import (
     MAIN,
@@ -52,6 +51,7 @@ class BiMeCo(Plugin):
     """TRIAL"""
     memory_share: float = 0.0
     """TRIAL"""
+    late: bool = False
     blend_statistics: bool = True
     """TRIAL"""
 
@@ -93,6 +93,15 @@ class BiMeCo(Plugin):
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
+        if not (self.late and task.old):
+            self.blend(task, learner)
+
+    @hookimpl
+    def before_task(self, task: Task, learner: Learner) -> None:
+        if self.late and task.old:
+            self.blend(task, learner)
+
+    def blend(self, task: Task, learner: Learner) -> None:
         """Eq. 3, for weights and BatchNorm statistics alike."""
         momentum = self.momentum if task.old else 0
         short = learner.backbones[SHORT].state_dict()
@@ -116,9 +125,11 @@ def balanced_batches(
 
 def pool(maps: Tensor) -> Tensor:
     """Eq. 1: the means along the width, beside the means along the height."""
-    return torch.cat([maps.mean(dim=3), maps.mean(dim=2)], dim=2).float()
+    maps = maps.permute(0, 2, 3, 1)  # as it lies in memory
+    _, height, width, _ = maps.shape
+    return torch.cat([maps.sum(dim=2).float() / width, maps.sum(dim=1).float() / height], dim=1)
 
 
 def pooled_distance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:
-    """Eq. 2, with each module's squared norm divided by its length."""
-    return torch.stack([F.mse_loss(pool(s), pool(t)) for s, t in zip(student, teacher, strict=True)]).mean()
+    """Eq. 2, with each module's squared norm divided by its length. Pooling is linear, so it is done once."""
+    return torch.stack([pool(s - t).square().mean() for s, t in zip(student, teacher, strict=True)]).mean()

@@ -1,0 +1,46 @@
+"""Runs clt and its rivals side by side, and prints a Markdown table."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+from benchmarks import races
+from benchmarks.bench import Bench, Row
+from clt.errors import unknown
+
+ON_CPU = [races.mini, races.resnet32, races.resnet18, races.without_bfloat16, races.papers]
+ON_GPU = []
+
+
+def main(
+    cifar: Annotated[Path, typer.Option(exists=True, help="CIFAR-100, in any form that clt reads.")],
+    photos: Annotated[
+        Path | None, typer.Option(exists=True, help="A folder of ImageNet-sized JPEGs.")
+    ] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="By default, all that this machine can run.")
+    ] = None,
+) -> None:
+    """Run it on a quiet machine."""
+    known = {benchmark.__name__: benchmark for benchmark in ON_CPU + ON_GPU}
+    for name in set(names or ()) - known.keys():
+        raise typer.BadParameter(unknown("benchmark", name, known))
+    chosen = [known[name] for name in names] if names else ON_CPU + ON_GPU * torch.cuda.is_available()
+    _print_row(Row("Work", "clt", "Against", "Result", "Target"))
+    _print_row(Row(*["---"] * len(Row._fields)))
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(cifar.resolve(), photos, Path(scratch))
+        for benchmark in chosen:
+            for row in benchmark(bench):
+                _print_row(row)
+
+
+def _print_row(row: Row) -> None:
+    print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

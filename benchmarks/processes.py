@@ -1,0 +1,72 @@
+"""Runs clt or a rival as a process of its own, and measures all of it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+CORES = os.cpu_count() or 1
+WORKER_COUNTS = [0, CORES] if CORES <= 4 else [CORES // 4, CORES // 2, CORES]
+
+
+@dataclass(frozen=True)
+class Work:
+    recipe: str
+    assignments: tuple[str, ...]
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def with_(self, *assignments: str) -> "Work":
+        return replace(self, assignments=(*self.assignments, *assignments))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    seconds: float
+    peak_mb: float
+    """Of the largest single process."""
+    accuracy: float
+    history: list[dict[str, Any]]
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.seconds:.1f} s, {self.peak_mb:,.0f} MB, {self.accuracy:.1f}%"
+
+    def rate(self, task: int) -> float:
+        """Training images per second, without the first epoch's warming up."""
+        epochs = [each for each in self.history if each["task"] == task and each["epoch"]]
+        return sum(each["images"] for each in epochs) / sum(each["seconds"] for each in epochs)
+
+
+def run_process(arguments: list[str], environment: dict[str, str] | None = None) -> tuple[float, float, str]:
+    """Runs a Python module. Returns its seconds, its peak memory in MB and its output."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        command = [sys.executable, "-m", *arguments]
+        process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | (environment or {}))
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0), err.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{err.read()[-3000:]}")
+        return seconds, usage.ru_maxrss / 1024, out.read()
+
+
+def run_clt(work: Work, out: Path) -> Outcome:
+    options = [word for assignment in work.assignments for word in ("--set", assignment)]
+    seconds, peak, _ = run_process(["clt", "run", work.recipe, "--out", str(out), *options], work.environment)
+    accuracy = json.loads((out / "metrics.json").read_text())["average_incremental_accuracy"]
+    files = enumerate(sorted(out.glob("task-*/history.json")))
+    history = [epoch | {"task": task} for task, file in files for epoch in json.loads(file.read_text())]
+    return Outcome("clt", seconds, peak, accuracy, history)
+
+
+def run_rival(name: str, workers: int, work: Work) -> Outcome:
+    arguments = ["benchmarks.rivals", name, str(workers), work.recipe, *work.assignments]
+    seconds, peak, output = run_process(arguments, work.environment)
+    return Outcome(f"{name}, {workers} workers", seconds, peak, **json.loads(output.splitlines()[-1]))

@@ -1,0 +1,50 @@
+"""Decodes no more of a JPEG than a view needs."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image
+
+from clt.data.boxes import Box
+
+END_OF_IMAGE = b"\xff\xd9"
+BASELINE_FRAME = b"\xff\xc0"
+REDUCTIONS = (8, 4, 2)
+
+
+def is_ordinary_jpeg(picture: Image.Image, content: bytes) -> bool:
+    """A file that is cut short is left to Pillow, which refuses it."""
+    return (
+        picture.format in ("JPEG", "MPO") and picture.mode in ("RGB", "L") and content.endswith(END_OF_IMAGE)
+    )
+
+
+def decode_box(
+    picture: Image.Image, content: bytes, size: int, choose: Callable[[int, int], Box]
+) -> np.ndarray:
+    """The box that `choose` picks in the upright image, reduced while it still has `size` pixels a side."""
+    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    width, height = picture.size
+    left, top, w, h = choose(height, width) if orientation in (5, 6, 7, 8) else choose(width, height)
+    reduction = next((each for each in REDUCTIONS if min(w, h) >= each * size), 1)
+    # Entropy decoding is most of the time, and can only be saved below the box. Chroma needs two more rows.
+    if orientation == 1 and (needed := max(64, top + h + 2 * reduction)) < height:
+        content = content.replace(*(_frame_header(picture, rows) for rows in (height, needed)), 1)
+    least: dict[str, Any] = {"min_width": -(-width // reduction)} if reduction > 1 else {}
+    pixels = _upright(simplejpeg.decode_jpeg(content, strict=False, **least), orientation)
+    return pixels[top // reduction : (top + h) // reduction, left // reduction : (left + w) // reduction]
+
+
+def _frame_header(picture: Image.Image, height: int) -> bytes:
+    """Marker, length, bit depth, height and width. Progressive files have another marker."""
+    return BASELINE_FRAME + struct.pack(">HBHH", 8 + 3 * len(picture.mode), 8, height, picture.width)
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    return pixels[::down, ::across]
