@@ -7,12 +7,20 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import races
+from benchmarks import ceilings, growth, on_gpu, parts, races
 from benchmarks.bench import Bench, Row
 from clt.errors import unknown
 
 ON_CPU = [races.mini, races.resnet32, races.resnet18, races.without_bfloat16, races.papers]
-ON_GPU = []
+ON_CPU += [
+    ceilings.ceilings,
+    parts.jpeg,
+    parts.inference,
+    parts.startup,
+    growth.many_tasks,
+    growth.many_files,
+]
+ON_GPU = [on_gpu.gpu_cifar, on_gpu.gpu_photos]
 
 
 def main(
@@ -20,6 +28,7 @@ def main(
     photos: Annotated[
         Path | None, typer.Option(exists=True, help="A folder of ImageNet-sized JPEGs.")
     ] = None,
+    keep: Annotated[Path | None, typer.Option(help="Keep the runs in this new folder.")] = None,
     names: Annotated[
         list[str] | None, typer.Argument(help="By default, all that this machine can run.")
     ] = None,
@@ -32,7 +41,7 @@ def main(
     _print_row(Row("Work", "clt", "Against", "Result", "Target"))
     _print_row(Row(*["---"] * len(Row._fields)))
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(cifar.resolve(), photos, Path(scratch))
+        bench = Bench(cifar.resolve(), photos, (keep or Path(scratch)).resolve())
         for benchmark in chosen:
             for row in benchmark(bench):
                 _print_row(row)

@@ -42,7 +42,9 @@ class Outcome:
         return sum(each["images"] for each in epochs) / sum(each["seconds"] for each in epochs)
 
 
-def run_process(arguments: list[str], environment: dict[str, str] | None = None) -> tuple[float, float, str]:
+def run_process(
+    arguments: list[str], environment: dict[str, str] | None = None, exit_code: int = 0
+) -> tuple[float, float, str]:
     """Runs a Python module. Returns its seconds, its peak memory in MB and its output."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
@@ -51,8 +53,9 @@ def run_process(arguments: list[str], environment: dict[str, str] | None = None)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0), err.seek(0)
-        if process.returncode:
+        out.seek(0)
+        err.seek(0)
+        if process.returncode != exit_code:
             raise RuntimeError(f"{' '.join(command)} failed:\n{err.read()[-3000:]}")
         return seconds, usage.ru_maxrss / 1024, out.read()
 

@@ -4,6 +4,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
+def cosine_matrix(first: Tensor, second: Tensor) -> Tensor:
+    """The cosine between each row of `first` and each row of `second`."""
+    return F.linear(_unit_rms(first), _unit_rms(second)) / first.shape[-1]
+
+
 def cosine_distance(student: Tensor, teacher: Tensor) -> Tensor:
     """The batch's mean of 1 - cos(student, teacher)."""
-    return 1 - F.cosine_similarity(student, teacher).mean()
+    return 1 - (_unit_rms(student) * _unit_rms(teacher)).mean()
+
+
+def _unit_rms(rows: Tensor) -> Tensor:
+    """sqrt(width) * F.normalize(rows), in two GPU kernels a step where that takes over a dozen."""
+    return F.rms_norm(rows, rows.shape[-1:], eps=1e-20)

@@ -20,6 +20,12 @@ from clt.recipe.schema import Recipe, Schedule
 class PlainLoop:
     """Replay, or LUCIR without imprinting."""
 
+    # The task in hand.
+    index: int
+    new: range
+    schedule: Schedule
+    items: list[Item]
+
     def __init__(self, recipe: Recipe, workers: int) -> None:
         torch.manual_seed(recipe.seed)
         self.recipe = recipe
@@ -49,7 +55,8 @@ class PlainLoop:
 
         batches = self.loader(Images(self.items + self.memory, self.tasks.train_transform), shuffle=True)
         self.fit(network.parameters(), self.schedule, batches, loss)
-        self.remember(network)
+        if self.recipe.memory.quota(1):
+            self.remember(network)
         return network
 
     def begin(self, network: Network) -> Network:

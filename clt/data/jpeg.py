@@ -32,7 +32,7 @@ def decode_box(
     reduction = next((each for each in REDUCTIONS if min(w, h) >= each * size), 1)
     # Entropy decoding is most of the time, and can only be saved below the box. Chroma needs two more rows.
     if orientation == 1 and (needed := max(64, top + h + 2 * reduction)) < height:
-        content = content.replace(*(_frame_header(picture, rows) for rows in (height, needed)), 1)
+        content = content.replace(_frame_header(picture, height), _frame_header(picture, needed), 1)
     least: dict[str, Any] = {"min_width": -(-width // reduction)} if reduction > 1 else {}
     pixels = _upright(simplejpeg.decode_jpeg(content, strict=False, **least), orientation)
     return pixels[top // reduction : (top + h) // reduction, left // reduction : (left + w) // reduction]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from clt.data.augmenters import AUGMENTERS
 from clt.data.boxes import DRAWS_PER_BOX
@@ -130,7 +130,8 @@ class _Decoder(Dataset[Tensor | UserError]):
 
     def __getitem__(self, job: Job) -> Tensor | UserError:
         try:
-            return torch.stack([decode_view(image, self.size, draws) for image, draws in job])
+            # In a worker, default_collate stacks straight into shared memory.
+            return default_collate([decode_view(image, self.size, draws) for image, draws in job])
         except UserError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
 

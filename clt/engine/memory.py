@@ -20,6 +20,10 @@ def rank_exemplars(task: Task, learner: Learner, plugins: Plugins) -> np.ndarray
     new_rows = np.flatnonzero(~task.samples.is_memory)
     new = task.samples.keeping(~task.samples.is_memory)
     features = task.features(learner, new)
+    if not features.isfinite().all():
+        raise CltError(
+            f"Training diverged in task {task.index}: features are not finite. Try a lower train.lr."
+        )
     for label in task.new:
         rows = np.flatnonzero(new.labels == label)
         count = min(task.quota, len(rows))

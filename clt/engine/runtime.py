@@ -65,8 +65,7 @@ def start_runtime(recipe: Recipe, steps: int = 0) -> Runtime:
     on_gpu = device.type == "cuda"
     if on_gpu:
         _configure_cuda(device, recipe.deterministic)
-    else:
-        _keep_freed_memory()
+    _keep_freed_memory()
     lowered = _has_native_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
     compiled = recipe.compile
     if compiled == "auto":

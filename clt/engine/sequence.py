@@ -53,7 +53,7 @@ class Sequence:
         for index in range(first):
             memory = self._remember(memory, folder.task(index))
         for index in range(first, count):
-            task = self._task(index, memory)
+            task = self.task(index, memory)
             test += load_test_images(self.plan, self.loader, range(index, index + 1))
             rolling = folder.rolling(index)
             learners = self._train(task, previous, rolling)
@@ -70,7 +70,7 @@ class Sequence:
             self.progress.end_task(results[-1])
             memory = self._remember(memory, previous)
 
-    def _task(self, index: int, memory: Samples) -> Task:
+    def task(self, index: int, memory: Samples) -> Task:
         sequence = self.plan.sequence
         new = sequence.tasks[index]
         samples = memory + self.loader.samples(*images_of(sequence.train, new))

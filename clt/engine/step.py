@@ -27,8 +27,6 @@ class Stream:
     """Multiplies all of this stream's losses."""
     sampler: Sampler | None = None
     """By default, shuffled passes over all the samples."""
-    teacher: str | None = None
-    """Which of the previous task's backbones teaches; by default the one of the same name."""
 
 
 @dataclass
@@ -51,16 +49,16 @@ class Step:
         """The previous task's model on the same images. Its logits cover the old classes."""
         if self._teacher is None:
             raise RuntimeError("Task 0 has no teacher; check `step.task.old` first.")
-        return self._forward(self._teacher, self.stream.teacher or self.stream.backbone, self.batch.images)
+        return self._forward(self._teacher, self.stream.backbone, self.batch.images)
 
     @property
     def can_drift(self) -> bool:
         """Whether there is a teacher and the backbone trains, so that distilling features has an effect."""
         return bool(self.task.old) and self.student.features.requires_grad
 
-    def observe(self, backbone: str, batch_statistics: bool = False) -> Output:
-        """Another backbone's output for these images. It gets no gradient and keeps its statistics."""
-        with observing(self.learner.backbones[backbone], batch_statistics):
+    def observe(self, backbone: str) -> Output:
+        """Another backbone's output, with this batch's statistics. It learns nothing from the pass."""
+        with observing(self.learner.backbones[backbone], batch_statistics=True):
             return self._forward(self.learner, backbone, self.batch.images)
 
     def cross_entropy(self, logits: Tensor | None = None) -> Tensor:

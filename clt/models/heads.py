@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clt.losses import cosine_matrix
+
 
 class Head(nn.Module):
     """One weight vector for each class: `old` for the earlier tasks and `new` for the latest."""
@@ -29,7 +31,7 @@ class Head(nn.Module):
 
     def cosines(self, features: Tensor) -> Tensor:
         """The cosine between each feature vector and each class's weight vector."""
-        return F.linear(F.normalize(features), F.normalize(self.weight))
+        return cosine_matrix(features, self.weight)
 
     def _fresh(self, *shape: int) -> nn.Parameter:
         bound = self.width**-0.5

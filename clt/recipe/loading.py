@@ -82,6 +82,10 @@ def _lineage(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
 
 def _lay_over(tree: Tree, changes: Tree) -> Tree:
     """Merges, and drops a published figure whose protocol the changes alter."""
+    if isinstance(budget := changes.get("memory"), dict) and any(v is not None for v in budget.values()):
+        changes = merge(
+            {"memory": {"per_class": None, "total": None}}, changes
+        )  # one budget replaces the other
     merged = merge(tree, changes)
     altered = (f"{key}." for key in differences(tree, merged))
     neutral = tuple(f"{key}." for key in OUTSIDE_PROTOCOL)

@@ -1,7 +1,7 @@
 """Every key of a recipe, with its default."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -29,6 +30,13 @@ class Settings(BaseModel):
     """Immutable, validated settings. A docstring under a field describes it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[info.field_name or ""].annotation
+        takes_it = {bool, Any} & {kind, *get_args(kind)}
+        return json.dumps(value) if isinstance(value, bool) and not takes_it else value
 
 
 class Data(Settings):
@@ -113,7 +121,7 @@ class Memory(Settings):
     @model_validator(mode="after")
     def _has_one_budget(self) -> Self:
         if self.per_class is not None and self.total is not None:
-            raise ValueError("per_class and total are both given; set one of them to null")
+            raise ValueError("per_class and total are both given; keep one")
         return self
 
     def quota(self, classes: int) -> int:

@@ -32,4 +32,4 @@ def leaves(tree: Mapping[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, An
 def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     """The dotted keys whose values differ."""
     left, right = dict(leaves(first)), dict(leaves(second))
-    return [".".join(keys) for keys in left | right if left.get(keys, ...) != right.get(keys, ...)]
+    return [".".join(keys) for keys in left | right if left.get(keys) != right.get(keys)]

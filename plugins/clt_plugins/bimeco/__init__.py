@@ -20,6 +20,7 @@ from clt.api import (
     Stream,
     Task,
     UserError,
+    cosine_distance,
     cycle,
     hookimpl,
 )
@@ -45,14 +46,7 @@ class BiMeCo(Plugin):
     """Apply the module replacement of section 3.3, which needs a ResNet."""
     width: PositiveFloat = 1.0
     """Scales the channels inside the replaced blocks (Fig. 4f)."""
-    batch_statistics: bool = True
-    """TRIAL"""
-    teacher: Literal["own", "long"] = "own"
-    """TRIAL"""
-    memory_share: float = 0.0
-    """TRIAL"""
-    late: bool = False
-    blend_statistics: bool = True
+    normalise: bool = False
     """TRIAL"""
 
     @hookimpl
@@ -75,10 +69,8 @@ class BiMeCo(Plugin):
         phases[0].streams = [Stream(SHORT)]
         if task.old:
             balanced = partial(balanced_batches, len(task.new) / len(task.names))
-            sampler = partial(balanced_batches, 1 - self.memory_share) if self.memory_share else None
-            teacher = LONG if self.teacher == "long" else None
             phases[0].streams = [
-                Stream(SHORT, self.short_weight, sampler, teacher),
+                Stream(SHORT, self.short_weight),
                 Stream(LONG, sampler=balanced),
             ]
 
@@ -87,27 +79,16 @@ class BiMeCo(Plugin):
         """Eq. 4 and 5 are the host method's losses on each stream. This adds Eq. 2."""
         if step.stream.backbone != SHORT or not (step.can_drift and self.consolidation):
             return {}
-        distance = pooled_distance(step.student.maps, step.observe(LONG, self.batch_statistics).maps)
+        distance = pooled_distance(step.student.maps, step.observe(LONG).maps, self.normalise)
         # The engine multiplies by the stream's weight, which Eq. 6 does not apply to this term.
         return {"consolidation": self.consolidation / step.stream.weight * distance}
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
-        if not (self.late and task.old):
-            self.blend(task, learner)
-
-    @hookimpl
-    def before_task(self, task: Task, learner: Learner) -> None:
-        if self.late and task.old:
-            self.blend(task, learner)
-
-    def blend(self, task: Task, learner: Learner) -> None:
         """Eq. 3, for weights and BatchNorm statistics alike."""
         momentum = self.momentum if task.old else 0
         short = learner.backbones[SHORT].state_dict()
         for name, long in learner.backbones[LONG].state_dict().items():
-            if "running" in name and task.old and not self.blend_statistics:
-                continue
             long.copy_(torch.lerp(short[name], long, momentum) if long.is_floating_point() else short[name])
 
 
@@ -130,6 +111,11 @@ def pool(maps: Tensor) -> Tensor:
     return torch.cat([maps.sum(dim=2).float() / width, maps.sum(dim=1).float() / height], dim=1)
 
 
-def pooled_distance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:
+def pooled_distance(student: list[Tensor], teacher: list[Tensor], normalise: bool) -> Tensor:
     """Eq. 2, with each module's squared norm divided by its length. Pooling is linear, so it is done once."""
+    if normalise:
+        pairs = zip(student, teacher, strict=True)
+        return torch.stack(
+            [2 * cosine_distance(pool(s).flatten(1), pool(t).flatten(1)) for s, t in pairs]
+        ).mean()
     return torch.stack([pool(s - t).square().mean() for s, t in zip(student, teacher, strict=True)]).mean()

@@ -22,20 +22,20 @@ def _rebuilt(layers: nn.Module, width: float) -> nn.Sequential:
         if isinstance(layer, nn.Conv2d):
             inner = POINTWISE_GROUPS * max(1, round(layer.out_channels * width / POINTWISE_GROUPS))
             outputs = layer.out_channels if layer is convolutions[-1] else inner
-            rebuilt += _replacement(channels, inner, outputs, layer.kernel_size[0], layer.stride[0])
+            rebuilt += _replacement(channels, outputs, layer.kernel_size[0], layer.stride[0])
             channels = outputs
         elif not isinstance(layer, nn.BatchNorm2d):  # each replacement brings its own
             rebuilt.append(layer)
     return nn.Sequential(*rebuilt)
 
 
-def _replacement(inputs: int, inner: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
+def _replacement(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
     if kernel == 1:
         return conv_bn(inputs, outputs, 1, stride, groups=POINTWISE_GROUPS)
     return [
-        *conv_bn(inputs, inner, 1),
+        *conv_bn(inputs, outputs, 1),
         nn.ReLU(inplace=True),
-        *conv_bn(inner, inner, kernel, stride, groups=inner),
+        *conv_bn(outputs, outputs, kernel, stride, groups=outputs),
         nn.ReLU(inplace=True),
-        *conv_bn(inner, outputs, 1),
+        *conv_bn(outputs, outputs, 1),
     ]

@@ -1,0 +1,78 @@
+import pytest
+import timm
+import torch
+from helpers import metrics_of, tensors_of, train
+
+from clt.models.catalog import build_backbone
+from clt.models.folding import frozen_copy
+from clt.models.learner import Learner
+from clt.recipe.schema import Model
+
+
+def built(name, size):
+    torch.manual_seed(0)
+    return build_backbone(Model(backbone=name), size, download=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "published"),
+    [
+        ("resnet32", 32, pytest.approx(0.46e6, rel=0.02)),
+        ("resnet18_cifar", 32, 11_168_832),
+        ("vit_tiny_convstem", 224, pytest.approx(5e6, rel=0.05)),
+    ],
+)
+def test_parameter_counts(name, size, published):
+    assert sum(parameter.numel() for parameter in built(name, size).parameters()) == published
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["resnet32", "vit_tiny_convstem", "resnet26d", "mobilenetv3_small_050", "test_vit", "test_convnext"],
+)
+def test_a_folded_copy_gives_the_same_features_and_maps(name):
+    backbone, images = built(name, 32), torch.randn(4, 3, 32, 32)
+    backbone(images * 2 + 1)  # moves BatchNorm's statistics off their defaults
+    features = backbone.eval()(images).features
+    backbone.keep_maps = True
+    expected = backbone(images)
+    assert features.shape == (4, backbone.width)
+    assert {each.ndim for each in expected.maps} == {4}
+    torch.testing.assert_close(expected.features, features)
+    torch.testing.assert_close(frozen_copy(backbone)(images), expected, atol=1e-4, rtol=1e-3)
+
+
+def test_folding_leaves_no_batchnorm_in_a_resnet():
+    assert "BatchNorm" not in repr(frozen_copy(built("resnet18", 32)))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "seresnet50"])
+def test_a_rearranged_timm_resnet_computes_the_same(name, monkeypatch):
+    original, images = (
+        timm.create_model(name, num_classes=0, zero_init_last=False).eval(),
+        torch.randn(2, 3, 64, 64),
+    )
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: original)
+    torch.testing.assert_close(built(name, 64).eval()(images).features, original(images))
+
+
+def test_pretrained_weights_are_fetched_once_and_then_come_from_the_run(recipe, tmp_path, monkeypatch):
+    def create(name, pretrained, **options):
+        fetches.append(pretrained)
+        model = real(name, **options)
+        model.conv1.weight.data.fill_(0.25 * pretrained)
+        return model
+
+    fetches, real = [], timm.create_model
+    monkeypatch.setattr(timm, "create_model", create)
+    path = recipe(model={"backbone": "resnet18", "pretrained": True})
+    run = train(path, tmp_path / "run", "train.epochs=0", "scenario.classes=5")
+    assert (sum(fetches), len(metrics_of(run)["tasks"])) == (1, 2)
+    assert tensors_of(run)["task-001/main.safetensors:backbone.stem.0.weight"].eq(0.25).all()
+
+
+def test_images_are_normalised_channel_by_channel():
+    images = torch.randint(256, (2, 3, 5, 7)).byte()
+    mean, std = torch.tensor([0.1, 0.2, 0.3]), torch.tensor([0.5, 0.4, 0.2])
+    result = Learner(built("resnet8", 32), mean.tolist(), std.tolist()).normalised(images)
+    torch.testing.assert_close(result, (images / 255 - mean[:, None, None]) / std[:, None, None])
