@@ -1,5 +1,7 @@
 """The module replacement of section 3.3, which makes two backbones smaller than the original one."""
 
+import math
+
 from torch import nn
 
 from clt.api import ResNet, conv_bn
@@ -8,34 +10,31 @@ POINTWISE_GROUPS = 4
 
 
 def replace_modules(resnet: ResNet, width: float) -> None:
-    """`width` scales the channels inside each block (Fig. 4f). Shortcuts stay as they are."""
+    """`width` scales the blocks' depthwise channels (Fig. 4f). Shortcuts stay as they are."""
     resnet.stem = _rebuilt(resnet.stem, 1.0)
     for block in resnet.residuals():
         block.body = _rebuilt(block.body, width)
 
 
 def _rebuilt(layers: nn.Module, width: float) -> nn.Sequential:
-    convolutions = [layer for layer in layers.children() if isinstance(layer, nn.Conv2d)]
-    channels = convolutions[0].in_channels
     rebuilt: list[nn.Module] = []
     for layer in layers.children():
         if isinstance(layer, nn.Conv2d):
-            inner = POINTWISE_GROUPS * max(1, round(layer.out_channels * width / POINTWISE_GROUPS))
-            outputs = layer.out_channels if layer is convolutions[-1] else inner
-            rebuilt += _replacement(channels, outputs, layer.kernel_size[0], layer.stride[0])
-            channels = outputs
+            rebuilt += _replacement(layer, width)
         elif not isinstance(layer, nn.BatchNorm2d):  # each replacement brings its own
             rebuilt.append(layer)
     return nn.Sequential(*rebuilt)
 
 
-def _replacement(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
+def _replacement(conv: nn.Conv2d, width: float) -> list[nn.Module]:
+    inputs, outputs, kernel, stride = conv.in_channels, conv.out_channels, conv.kernel_size[0], conv.stride[0]
     if kernel == 1:
-        return conv_bn(inputs, outputs, 1, stride, groups=POINTWISE_GROUPS)
+        return conv_bn(inputs, outputs, 1, stride, groups=math.gcd(POINTWISE_GROUPS, inputs, outputs))
+    inner = max(1, round(outputs * width))
     return [
-        *conv_bn(inputs, outputs, 1),
+        *conv_bn(inputs, inner, 1),
         nn.ReLU(inplace=True),
-        *conv_bn(outputs, outputs, kernel, stride, groups=outputs),
+        *conv_bn(inner, inner, kernel, stride, groups=inner),
         nn.ReLU(inplace=True),
-        *conv_bn(outputs, outputs, 1),
+        *conv_bn(inner, outputs, 1),
     ]
