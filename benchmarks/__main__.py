@@ -11,7 +11,7 @@ from benchmarks import ceilings, growth, on_gpu, parts, races
 from benchmarks.bench import Bench, Row
 from clt.errors import unknown
 
-ON_CPU = [races.mini, races.resnet32, races.resnet18, races.without_bfloat16, races.papers]
+ON_CPU = [races.mini, races.resnet32, races.resnet18, races.avx512, races.avx2, races.papers]
 ON_CPU += [
     ceilings.ceilings,
     parts.jpeg,

@@ -10,7 +10,8 @@ METHODS = {
     "replay": ("device=cpu", "plugins={lucir: null, replay: {}}"),
     "LUCIR": ("device=cpu", "plugins.lucir.imprint=false"),
 }
-# Hides AVX-512, and with it bfloat16, from every library.
+# These hide instructions from the libraries, as on a Cascade Lake and on a Zen 3.
+AVX512 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_VNNI"}
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
@@ -32,15 +33,23 @@ def resnet18(bench: Bench) -> Iterator[Row]:
         yield bench.race(f"ResNet-18, {name}", Work("mini", (*share, *method)), PEERS, 2.7)
 
 
-def without_bfloat16(bench: Bench) -> Iterator[Row]:
+def avx512(bench: Bench) -> Iterator[Row]:
+    return _without_bfloat16(bench, "AVX-512 without bfloat16", AVX512)
+
+
+def avx2(bench: Bench) -> Iterator[Row]:
+    return _without_bfloat16(bench, "AVX2 only", AVX2)
+
+
+def _without_bfloat16(bench: Bench, title: str, environment: dict[str, str]) -> Iterator[Row]:
     share = bench.cifar_share(classes=4, train=250)
     for name, method in METHODS.items():
-        work = Work("mini", (*share, *method, "train.epochs=20"), AVX2)
-        yield bench.race(f"ResNet-32, {name}, AVX2 only", work, PEERS, 1.4)
+        work = Work("mini", (*share, *method, "train.epochs=20"), environment)
+        yield bench.race(f"ResNet-32, {name}, {title}", work, PEERS, 1.4)
 
 
 def papers(bench: Bench) -> Iterator[Row]:
-    share = *bench.cifar_share(classes=8, train=125), *METHODS["LUCIR"][:1], "train.epochs=10"
+    share = *bench.cifar_share(classes=8, train=125), "device=cpu", "train.epochs=10"
     bimeco = Work("mini_bimeco", (*share, "plugins.lucir.imprint=false"))
     yield bench.race("LUCIR + BiMeCo, twin ResNet-32", bimeco, ["plain-bimeco"], 2)
     lst = Work("mini_lst", (*share, "train.epochs=20", "plugins.vitil.finetune_epochs=13"))

@@ -7,7 +7,7 @@ from clt.engine.phase import Part, Phase
 from clt.engine.step import Sampler, Step, Stream
 from clt.engine.task import Branch, Task
 from clt.errors import UserError
-from clt.losses import cosine_distance
+from clt.losses import cosine_distance, soft_distillation
 from clt.models.backbone import Backbone, Encoding
 from clt.models.heads import CosineHead, Head, LinearHead
 from clt.models.learner import MAIN, Learner, Output
@@ -47,5 +47,6 @@ __all__ = [
     "cosine_distance",
     "cycle",
     "hookimpl",
+    "soft_distillation",
     "upload",
 ]

@@ -17,3 +17,8 @@ def cosine_distance(student: Tensor, teacher: Tensor) -> Tensor:
 def _unit_rms(rows: Tensor) -> Tensor:
     """sqrt(width) * F.normalize(rows), in two GPU kernels a step where that takes over a dozen."""
     return F.rms_norm(rows, rows.shape[-1:], eps=1e-20)
+
+
+def soft_distillation(student: Tensor, teacher: Tensor, temperature: float = 2) -> Tensor:
+    """Cross-entropy between softened logits, without Hinton's factor of the temperature squared."""
+    return F.cross_entropy(student / temperature, F.softmax(teacher / temperature, dim=1))

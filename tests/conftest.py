@@ -1,3 +1,4 @@
+import copy
 import os
 import sys
 from importlib.metadata import EntryPoint
@@ -10,6 +11,7 @@ from hypothesis import settings
 
 from clt.cli.app import main
 from clt.engine import plugins
+from clt.engine.update import Update
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -68,3 +70,26 @@ def install(monkeypatch):
         monkeypatch.setattr(plugins, "installed_plugins", lambda: entries)
 
     return add
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Records each step: the model before it, the teacher, the batches and the losses."""
+    recorded, real = [], Update.__call__
+
+    def record(update, batches):
+        before = copy.deepcopy(update.learner)
+        values = real(update, batches).tolist()
+        facts = {
+            "task": update.task.index,
+            "phase": update.phase.name,
+            "teacher": update.teacher,
+            "batches": batches,
+        }
+        recorded.append(
+            SimpleNamespace(learner=before, losses=dict(zip(update.names, values, strict=True)), **facts)
+        )
+        return torch.tensor(values)
+
+    monkeypatch.setattr(Update, "__call__", record)
+    return recorded

@@ -38,7 +38,7 @@ def replays(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, {"bic": {"correction_epochs": 6}, "cwd": {}}], ids=str)
 def test_a_replayed_graph_equals_eager_steps(recipe, install, tmp_path, replays, method):
     install(eager=Eager)
     train(recipe(method), tmp_path / "eager", *EXACT, "plugins.eager={}")

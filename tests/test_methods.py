@@ -1,7 +1,6 @@
 """Each method's mathematics, against values computed here in plain NumPy."""
 
 import copy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,11 +8,11 @@ import torch
 from helpers import BRANCHES, Recorder, metrics_of, tensors_of, train
 from hypothesis import given
 from hypothesis import strategies as st
+from mathematics import TWO_TASKS, array, cross_entropy, unit
 from PIL import Image
 
 from clt.api import Plugin, hookimpl
 from clt.engine.optimizer import Optimizer
-from clt.engine.update import Update
 from clt.models.catalog import build_backbone
 from clt.recipe.schema import Model
 from clt_plugins.bimeco import BiMeCo
@@ -21,48 +20,9 @@ from clt_plugins.bimeco.replacement import replace_modules
 from clt_plugins.herding import Herding
 from clt_plugins.mda import hardest_within_margin
 
-TWO_TASKS = "precision=float32", "scenario.classes=5"
-
-
-def array(tensor):
-    return tensor.detach().double().numpy()
-
-
-def unit(rows):
-    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
-
-
-def cross_entropy(logits, batch):
-    logs, rows = logits - np.log(np.exp(logits).sum(1, keepdims=True)), np.arange(len(logits))
-    share = array(batch.own_share)
-    return -(share * logs[rows, batch.labels] + (1 - share) * logs[rows, batch.partner_labels]).mean()
-
 
 def features(learner, name, batch):
     return array(learner(batch.images, name).features)
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """Records each step: the model before it, the teacher, the batches and the losses."""
-    recorded, real = [], Update.__call__
-
-    def record(update, batches):
-        before = copy.deepcopy(update.learner)
-        values = real(update, batches).tolist()
-        facts = {
-            "task": update.task.index,
-            "phase": update.phase.name,
-            "teacher": update.teacher,
-            "batches": batches,
-        }
-        recorded.append(
-            SimpleNamespace(learner=before, losses=dict(zip(update.names, values, strict=True)), **facts)
-        )
-        return torch.tensor(values)
-
-    monkeypatch.setattr(Update, "__call__", record)
-    return recorded
 
 
 def host_losses(step, name, batch, distill):

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from clt.cli.analyze import analyze
+from clt.cli.options import AsJson, BranchName, DataDir, Device, FinishedTask, Run
 from clt.errors import CltError
 
 app = typer.Typer(
@@ -15,10 +17,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Run = Annotated[Path | None, typer.Argument(help="A run's folder. By default, the newest under ./runs.")]
-DataDir = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="Where the data is (data.root).")]
-Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 @app.command()
@@ -65,18 +63,19 @@ def resume(
 @app.command("eval")
 def evaluate(
     run: Run = None,
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the run's own answer.")
-    ] = None,
-    task: Annotated[int | None, typer.Option(metavar="N", help="By default, the last finished task.")] = None,
+    branch: BranchName = None,
+    task: FinishedTask = None,
     data: DataDir = None,
     device: Device = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compute a task's accuracy again, from its checkpoint files."""
     from clt.cli import training
 
-    training.evaluate(run, branch, task, data, device, as_json)
+    training.evaluate(training.open_stored(run, branch, task, data, device), as_json)
+
+
+app.command()(analyze)
 
 
 @app.command()

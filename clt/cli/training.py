@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from clt.engine.building import check_architecture
-from clt.engine.evaluation import branch_behind, check_data, evaluate_saved
+from clt.engine.evaluation import check_data
 from clt.engine.plan import Plan, make_plan
 from clt.engine.sequence import Sequence
+from clt.engine.stored import StoredRun, locate_model
 from clt.errors import UserError
 from clt.recipe.loading import LoadedRecipe
 from clt.report.console import console, say
@@ -85,22 +86,21 @@ def resume(
     _print_outcome(folder, plan)
 
 
-def evaluate(
-    path: Path | None,
-    branch: str | None,
-    task: int | None,
-    data: Path | None,
-    device: str | None,
-    as_json: bool,
-) -> None:
+def open_stored(
+    path: Path | None, branch: str | None, task: int | None, data: Path | None, device: str | None
+) -> StoredRun:
     folder = _open(path)
     finished = folder.finished_tasks()
     if not finished:
         raise UserError(f"{folder.path} has no finished task yet. Continue it with: clt resume {folder.path}")
-    saved = folder.task(finished - 1 if task is None else _in_range(task, finished, "evaluate"))
-    branch_behind(saved, branch)
+    task = finished - 1 if task is None else _in_range(task, finished, "evaluate")
+    locate_model(folder.task(task), branch)  # a wrong name is reported before the data is read
     loaded = _stored_recipe(folder, data, device)
-    result = evaluate_saved(make_plan(loaded.recipe, loaded.places), saved, branch)
+    return StoredRun(folder, make_plan(loaded.recipe, loaded.places), task, branch)
+
+
+def evaluate(run: StoredRun, as_json: bool) -> None:
+    result = run.evaluate()
     if as_json:
         print(json.dumps(result))
     else:

@@ -47,6 +47,7 @@ class BranchTraining:
         streams = [Stream(backbone) for backbone in learner.backbones]
         phases = [Phase(MAIN, self.branch.schedule, streams, [learner], list(self.recipe.data.augment))]
         self.branch.plugins.call("plan_phases", task=self.task, learner=learner, phases=phases)
+        _check_names(phases)
 
         for phase in (phase for phase in phases if not phase.corrective):
             self._train(phase, learner, teacher)
@@ -106,3 +107,15 @@ class BranchTraining:
                 rolling.save()
                 self.clock.restart()
             self.progress.end_epoch(status)
+
+
+def _check_names(phases: list[Phase]) -> None:
+    """Checkpoints know a phase by its name, and plugins know a stream by its backbone."""
+    for names in (
+        [phase.name for phase in phases],
+        *([s.backbone for s in phase.streams] for phase in phases),
+    ):
+        if len(set(names)) < len(names):
+            raise UserError(
+                f"The recipe's plugins plan two phases or streams of one name: {', '.join(names)}."
+            )

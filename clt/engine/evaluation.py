@@ -1,4 +1,4 @@
-"""Scores a task's models, as training does at its end and `clt eval` does from the files."""
+"""Loads a plan's test images and scores a task's models on them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 from clt.data.loader import Loader
 from clt.data.samples import Samples
 from clt.data.scenario import images_of
-from clt.engine.building import restore_learner
 from clt.engine.inference import Inference
 from clt.engine.plan import Plan
-from clt.engine.runtime import Runtime, start_runtime
-from clt.errors import UserError, unknown
+from clt.engine.runtime import Runtime
+from clt.errors import UserError
 from clt.models.learner import MAIN, Learner
 from clt.report.metrics import Metrics
 from clt.store.task_folder import TaskFolder, qualified
@@ -24,12 +23,12 @@ def make_loader(plan: Plan, runtime: Runtime) -> Loader:
 def score_task(
     plan: Plan, index: int, learners: Mapping[str, Learner], test: Samples, inference: Inference
 ) -> dict[str, Any]:
-    """A task's entry in metrics.json. Its own figures are there only if the answering branch is given."""
+    """A task's entry in metrics.json."""
     tasks = plan.sequence.tasks[: index + 1]
     entry: dict[str, Any] = {"task": index, "classes": tasks[-1].stop}
     scored: dict[str, dict[str | None, Metrics]] = {}
     branches: dict[str, Metrics] = {}
-    for branch in (branch for branch in plan.branches[index] if branch.name in learners):
+    for branch in plan.branches[index]:
         if branch.trained_as not in scored:
             scored[branch.trained_as] = inference.evaluate(learners[branch.name], test, tasks)
         scores = scored[branch.trained_as]
@@ -56,35 +55,6 @@ def check_data(plan: Plan, saved: TaskFolder, splits: tuple[str, ...]) -> None:
                 raise UserError(
                     f"The data has changed: '{name}' has {now} {split} images, not {then}. {advice}"
                 )
-
-
-def branch_behind(saved: TaskFolder, name: str | None) -> str:
-    """Which trained branch holds the model that `--branch` names."""
-    manifest = saved.manifest
-    if name is None:
-        return manifest.answers
-    owners = {branch: branch for branch in manifest.branches if branch != MAIN}
-    owners |= {
-        qualified(branch, each): branch
-        for branch, backbones in manifest.branches.items()
-        for each in backbones
-    }
-    if name not in owners:
-        raise UserError(unknown("branch", name, owners))
-    return owners[name]
-
-
-def evaluate_saved(plan: Plan, saved: TaskFolder, name: str | None) -> dict[str, Any]:
-    index, owner = saved.manifest.task, branch_behind(saved, name)
-    check_data(plan, saved, ("test",))
-    runtime = start_runtime(plan.recipe)
-    loader = make_loader(plan, runtime)
-    test = load_test_images(plan, loader, range(index + 1))
-    plugins = next(branch.plugins for branch in plan.branches[index] if branch.name == owner)
-    learner = restore_learner(plan.recipe, plugins, runtime.device, saved.new_classes, saved.model(owner))
-    entry = score_task(plan, index, {owner: learner}, test, Inference(loader, runtime))
-    branches = entry.pop("branches")
-    return entry | {"branch": name or owner} | (branches[name] if name else {})
 
 
 def load_test_images(plan: Plan, loader: Loader, tasks: range) -> Samples:

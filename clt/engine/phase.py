@@ -31,4 +31,4 @@ class Phase:
     augment_memory: bool = True
     """If false, exemplars reach the `augment` hook as test views."""
     losses: Callable[[Step], dict[str, Tensor]] | None = None
-    """Takes the place of every plugin's losses."""
+    """Takes the place of every plugin's losses. If they are all detached, the phase changes no weight."""

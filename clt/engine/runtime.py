@@ -108,7 +108,8 @@ def _keep_freed_memory() -> None:
     """Otherwise glibc returns each large activation to the kernel, and each step faults it in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**28)
+        for threshold in (2**25, 2**28):  # before 2.35, glibc accepts only the first
+            libc.mallopt(M_MMAP_THRESHOLD, threshold)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 

@@ -56,9 +56,12 @@ class Step:
         """Whether there is a teacher and the backbone trains, so that distilling features has an effect."""
         return bool(self.task.old) and self.student.features.requires_grad
 
-    def observe(self, backbone: str) -> Output:
-        """Another backbone's output, with this batch's statistics. It learns nothing from the pass."""
-        with observing(self.learner.backbones[backbone], batch_statistics=True):
+    def observe(self, backbone: str, gradients: bool = False) -> Output:
+        """A backbone's output, normalised by this batch's statistics. Its running ones stay as they are."""
+        with (
+            observing(self.learner.backbones[backbone], batch_statistics=True),
+            torch.set_grad_enabled(gradients),
+        ):
             return self._forward(self.learner, backbone, self.batch.images)
 
     def cross_entropy(self, logits: Tensor | None = None) -> Tensor:

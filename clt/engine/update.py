@@ -60,7 +60,8 @@ class Update:
         steps.clear()  # they refer to each other, which would keep their activations until a collection
         self.names = list(terms)
         losses = torch.stack([loss.reshape(()) for loss in terms.values()])
-        self.optimizer.descend(losses.sum())
+        if losses.requires_grad:  # a phase may only measure
+            self.optimizer.descend(losses.sum())
         return losses.detach()
 
     def _losses(self, step: Step) -> dict[str, Tensor]:

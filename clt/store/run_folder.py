@@ -119,6 +119,8 @@ class RunFolder:
             staged = self.path / f".copy{UNFINISHED}"
             shutil.copytree(source._task_path(index), staged)
             staged.rename(self._task_path(index))
+        if count == source.finished_tasks() and (source.path / ROLLING).exists():
+            write_atomically(self.path / ROLLING, (source.path / ROLLING).read_bytes())
 
     def write_metrics(self, results: list[dict[str, Any]], tasks: int) -> None:
         write_atomically(

@@ -4,7 +4,6 @@ import copy
 from functools import partial
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
@@ -15,18 +14,20 @@ from clt.api import (
     Phase,
     Plugin,
     ResNet,
-    Samples,
+    Schedule,
     Step,
     Stream,
     Task,
     UserError,
-    cosine_distance,
-    cycle,
     hookimpl,
+    soft_distillation,
 )
+from clt_plugins.bimeco.guidance import flattened, map_distance, weight_distance
 from clt_plugins.bimeco.replacement import replace_modules
+from clt_plugins.bimeco.sampling import balanced_batches
 
 SHORT, LONG = "short", "long"
+IMPORTANCE = "bimeco_importance"
 
 
 class BiMeCo(Plugin):
@@ -40,14 +41,24 @@ class BiMeCo(Plugin):
     """Lambda 1 in Eq. 6: the weight of the short memory's losses."""
     consolidation: NonNegativeFloat = 1.0
     """Lambda 2 in Eq. 6: the weight of the long memory's guidance."""
+    normalise: bool = False
+    """Take Eq. 2 between unit vectors. Otherwise it is a mean squared error."""
     predict: Literal["both", "long", "short"] = "both"
     """Which memory answers; `both` averages their logits."""
     separable: bool = True
     """Apply the module replacement of section 3.3, which needs a ResNet."""
     width: PositiveFloat = 1.0
     """Scales the channels inside the replaced blocks (Fig. 4f)."""
-    normalise: bool = False
-    """TRIAL"""
+    memories: Literal["both", "long", "short"] = "both"
+    """Build only one memory (Table 3)."""
+    long_data: Literal["balanced", "old", "all", "none"] = "balanced"
+    """What the long memory trains on (Table 3). With `none` only Eq. 3 changes it (Table 2a)."""
+    guidance: Literal["maps", "outputs", "l2", "importance"] = "maps"
+    """What the short memory is drawn towards (Fig. 4a)."""
+    pooling: bool = True
+    """Apply Eq. 1 to the maps (Table 4)."""
+    stop_gradient: bool = True
+    """Keep the gradient of Eq. 2 from the long memory (Table 4)."""
 
     @hookimpl
     def build_model(self, learner: Learner) -> None:
@@ -59,63 +70,86 @@ class BiMeCo(Plugin):
                     "To keep this backbone as it is, set plugins.bimeco.separable to false."
                 )
             replace_modules(backbone, self.width)
+        if (self.memories, self.long_data) == (LONG, "none"):
+            raise UserError("BiMeCo has nothing to train with `memories: long` and `long_data: none`.")
+        if self.memories != "both":
+            learner.set_backbones({self.memories: backbone}, [self.memories])
+            return
         backbone.keep_maps = True
         answering = [SHORT, LONG] if self.predict == "both" else [self.predict]
         learner.set_backbones({SHORT: backbone, LONG: copy.deepcopy(backbone)}, answering)
 
     @hookimpl
-    def plan_phases(self, task: Task, phases: list[Phase]) -> None:
-        # Task 0 has nothing to balance or to protect, so one memory trains and is then copied.
-        phases[0].streams = [Stream(SHORT)]
+    def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
+        main = phases[0]
         if task.old:
-            balanced = partial(balanced_batches, len(task.new) / len(task.names))
-            phases[0].streams = [
-                Stream(SHORT, self.short_weight),
-                Stream(LONG, sampler=balanced),
-            ]
+            new_share = len(task.new) / len(task.names) if self.long_data == "balanced" else 0
+            sampler = None if self.long_data == "all" else partial(balanced_batches, new_share)
+            streams = {SHORT: Stream(SHORT, self.short_weight), LONG: Stream(LONG, sampler=sampler)}
+            trained = [name for name in learner.backbones if (name, self.long_data) != (LONG, "none")]
+            main.streams = [streams[name] for name in trained]
+        else:
+            # Task 0 has nothing to balance or to protect, so one memory trains and is then copied.
+            main.streams = main.streams[:1]
+        if self.guidance == "importance" and self.memories == "both":
+            phases.append(importance_phase(task, learner))
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:
         """Eq. 4 and 5 are the host method's losses on each stream. This adds Eq. 2."""
-        if step.stream.backbone != SHORT or not (step.can_drift and self.consolidation):
+        if (step.stream.backbone, self.memories) != (SHORT, "both") or not (
+            step.can_drift and self.consolidation
+        ):
             return {}
-        distance = pooled_distance(step.student.maps, step.observe(LONG).maps, self.normalise)
         # The engine multiplies by the stream's weight, which Eq. 6 does not apply to this term.
-        return {"consolidation": self.consolidation / step.stream.weight * distance}
+        return {"consolidation": self.consolidation / step.stream.weight * self._distance(step)}
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
         """Eq. 3, for weights and BatchNorm statistics alike."""
+        if self.memories != "both":
+            return
         momentum = self.momentum if task.old else 0
         short = learner.backbones[SHORT].state_dict()
         for name, long in learner.backbones[LONG].state_dict().items():
             long.copy_(torch.lerp(short[name], long, momentum) if long.is_floating_point() else short[name])
+        if self.guidance == "importance":
+            learner.state[IMPORTANCE] = torch.zeros_like(
+                flattened(list(learner.backbones[LONG].parameters()))
+            )
+
+    def _distance(self, step: Step) -> Tensor:
+        if self.guidance in ("l2", "importance"):
+            importance = step.learner.state[IMPORTANCE] if self.guidance == "importance" else None
+            return weight_distance(step.learner.backbones[SHORT], step.learner.backbones[LONG], importance)
+        long = step.observe(LONG, gradients=not self.stop_gradient)
+        if self.guidance == "outputs":
+            return soft_distillation(step.student.logits, long.logits)
+        return map_distance(step.student.maps, long.maps, self.pooling, self.normalise)
 
 
-def balanced_batches(
-    new_share: float, samples: Samples, steps: int, batch_size: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Line 5 of Algorithm 1: new images in proportion to their classes, and exemplars for the rest."""
-    new, memory = np.flatnonzero(~samples.is_memory), np.flatnonzero(samples.is_memory)
-    if not len(memory):
-        return cycle(new, steps * batch_size, rng).reshape(steps, -1)
-    count = min(batch_size - 1, max(1, round(batch_size * new_share)))
-    parts = cycle(new, steps * count, rng), cycle(memory, steps * (batch_size - count), rng)
-    return np.hstack([part.reshape(steps, -1) for part in parts])
+def importance_phase(task: Task, learner: Learner) -> Phase:
+    """One pass over the exemplars that learns nothing, and averages the long memory's squared gradients."""
+    if not task.quota:
+        raise UserError("BiMeCo's `guidance: importance` is measured on exemplars, so it needs a memory.")
+    long = learner.backbones[LONG]
 
+    def measure(step: Step) -> dict[str, Tensor]:
+        loss = step.cross_entropy(step.observe(LONG, gradients=True).logits)
+        gradients = torch.autograd.grad(loss, list(long.parameters()))
+        # A batch's mean gradient, squared and times the batch size, estimates one image's.
+        size = len(step.batch.labels)
+        share = min(1, size / (task.quota * len(task.names)))
+        learner.state[IMPORTANCE].add_(flattened(list(gradients)).square(), alpha=size * share)
+        return {"classification": loss.detach()}
 
-def pool(maps: Tensor) -> Tensor:
-    """Eq. 1: the means along the width, beside the means along the height."""
-    maps = maps.permute(0, 2, 3, 1)  # as it lies in memory
-    _, height, width, _ = maps.shape
-    return torch.cat([maps.sum(dim=2).float() / width, maps.sum(dim=1).float() / height], dim=1)
-
-
-def pooled_distance(student: list[Tensor], teacher: list[Tensor], normalise: bool) -> Tensor:
-    """Eq. 2, with each module's squared norm divided by its length. Pooling is linear, so it is done once."""
-    if normalise:
-        pairs = zip(student, teacher, strict=True)
-        return torch.stack(
-            [2 * cosine_distance(pool(s).flatten(1), pool(t).flatten(1)) for s, t in pairs]
-        ).mean()
-    return torch.stack([pool(s - t).square().mean() for s, t in zip(student, teacher, strict=True)]).mean()
+    return Phase(
+        "importance",
+        Schedule(epochs=1),
+        [Stream(LONG)],
+        [long],
+        augmenters=[],
+        corrective=True,
+        keep=lambda samples: samples.ranks >= 0,
+        losses=measure,
+    )

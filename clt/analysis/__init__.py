@@ -1,0 +1,1 @@
+"""The papers' diagnostics, computed from a stored run."""
