@@ -51,11 +51,14 @@ class Bench:
             title, str(ours).removeprefix("clt: "), "; ".join(map(str, theirs)), f"{ratio:.2f}x", f"{target}x"
         )
 
-    def cifar_share(self, classes: int, train: int) -> tuple[str, ...]:
+    def cifar_share(self, classes: int, train: int, test: int = 0) -> tuple[str, ...]:
         """Assignments for the mini protocol's first classes, with images and memory cut in proportion."""
         root = self.new_folder()
         sequence = plan_tasks(open_dataset(Data(root=str(self.cifar))), Scenario(classes=classes))
-        for name, split, count in (("train", sequence.train, train), ("test", sequence.test, train // 5)):
+        for name, split, count in (
+            ("train", sequence.train, train),
+            ("test", sequence.test, test or train // 5),
+        ):
             images, labels = images_of(split, range(classes))
             for label in range(classes):
                 (folder := root / name / f"{label:03d}").mkdir(parents=True)

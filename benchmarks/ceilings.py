@@ -19,8 +19,8 @@ from clt.store.run_folder import RunFolder
 RECIPES = {
     "replay": ("mini", METHODS["replay"]),
     "LUCIR": ("mini", METHODS["LUCIR"]),
-    "BiMeCo": ("mini_bimeco", ("device=cpu",)),
-    "LongShortTerm + MDA": ("mini_lst", ("device=cpu", "plugins.vitil.finetune_epochs=3")),
+    "BiMeCo": ("mini_bimeco", ("device=cpu", "train.epochs=3")),
+    "LongShortTerm + MDA": ("mini_lst", ("device=cpu", "plugins.vitil.finetune_epochs=3", "train.epochs=4")),
 }
 
 
@@ -51,7 +51,7 @@ class Replayer(Progress):
 
 
 def ceilings(bench: Bench) -> Iterator[Row]:
-    short = f"data.root={bench.cifar}", "scenario.classes=12", "train={epochs: 3, first_task.epochs: 0}"
+    short = f"data.root={bench.cifar}", "scenario.classes=12", "train={epochs: 6, first_task.epochs: 0}"
     for name, (recipe, assignments) in RECIPES.items():
         replayer, folder = Replayer(), RunFolder(bench.new_folder())
         with (

@@ -9,7 +9,7 @@ from benchmarks.processes import Work, run_clt
 
 
 def many_tasks(bench: Bench) -> Iterator[Row]:
-    share = bench.cifar_share(classes=100, train=25)
+    share = bench.cifar_share(classes=100, train=25, test=1)
     work = Work("mini", (*share, "scenario={first: 1, increment: 1}", "train.epochs=2", "device=cpu"))
     outcome = run_clt(work, out := bench.new_folder())
     folders = sorted(out.glob("task-*"))

@@ -4,12 +4,17 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+# A child's peak memory starts at its parent's, so the parent has to be a small process.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""
 CORES = os.cpu_count() or 1
 WORKER_COUNTS = [0, CORES] if CORES <= 4 else [CORES // 4, CORES // 2, CORES]
 
@@ -46,18 +51,13 @@ def run_process(
     arguments: list[str], environment: dict[str, str] | None = None, exit_code: int = 0
 ) -> tuple[float, float, str]:
     """Runs a Python module. Returns its seconds, its peak memory in MB and its output."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        started = time.perf_counter()
-        command = [sys.executable, "-m", *arguments]
-        process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | (environment or {}))
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if process.returncode != exit_code:
-            raise RuntimeError(f"{' '.join(command)} failed:\n{err.read()[-3000:]}")
-        return seconds, usage.ru_maxrss / 1024, out.read()
+    command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, "-m", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | (environment or {}))
+    output, _, last_line = result.stdout.rstrip().rpartition("\n")
+    seconds, peak_kb, code = map(float, last_line.split())
+    if code != exit_code:
+        raise RuntimeError(f"{' '.join(arguments)} failed:\n{result.stderr[-3000:]}")
+    return seconds, peak_kb / 1024, output
 
 
 def run_clt(work: Work, out: Path) -> Outcome:

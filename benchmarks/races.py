@@ -34,18 +34,20 @@ def resnet18(bench: Bench) -> Iterator[Row]:
 
 
 def avx512(bench: Bench) -> Iterator[Row]:
-    return _without_bfloat16(bench, "AVX-512 without bfloat16", AVX512)
+    return _without_bfloat16(bench, "AVX-512 without bfloat16", AVX512, ["plain"])
 
 
 def avx2(bench: Bench) -> Iterator[Row]:
-    return _without_bfloat16(bench, "AVX2 only", AVX2)
+    return _without_bfloat16(bench, "AVX2 only", AVX2, PEERS)
 
 
-def _without_bfloat16(bench: Bench, title: str, environment: dict[str, str]) -> Iterator[Row]:
+def _without_bfloat16(
+    bench: Bench, title: str, environment: dict[str, str], rivals: list[str]
+) -> Iterator[Row]:
     share = bench.cifar_share(classes=4, train=250)
     for name, method in METHODS.items():
         work = Work("mini", (*share, *method, "train.epochs=20"), environment)
-        yield bench.race(f"ResNet-32, {name}, {title}", work, PEERS, 1.4)
+        yield bench.race(f"ResNet-32, {name}, {title}", work, rivals, 1.4)
 
 
 def papers(bench: Bench) -> Iterator[Row]:

@@ -15,7 +15,9 @@ import clt_plugins
 from clt.api import Phase, Plugin, Schedule, Seeds, Stream, hookimpl
 from clt.engine.optimizer import Optimizer
 from clt.engine.plugins import installed_plugins
+from clt.engine.runtime import start_runtime
 from clt.engine.sampling import Sampling
+from clt.recipe.schema import Recipe
 
 
 class Counter(Plugin):
@@ -157,3 +159,11 @@ def test_a_plugin_that_draws_leaves_the_data_order_alone(recipe, install, tmp_pa
     assert_same_tensors(
         train(recipe(), tmp_path / "plain"), train(recipe(), tmp_path / "with", "plugins.draws={}")
     )
+
+
+@pytest.mark.parametrize(("has_instructions", "limit"), [(False, ""), (True, "AVX512_CORE_VNNI")])
+def test_bfloat16_is_never_emulated_by_default(monkeypatch, has_instructions, limit):
+    for probe in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"):
+        monkeypatch.setattr(torch.cpu, probe, lambda: has_instructions)
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
+    assert start_runtime(Recipe(data={"root": "."}, device="cpu")).dtype == torch.float32

@@ -39,9 +39,12 @@ def crop(images: Tensor, rng: Generator) -> Tensor:
 
 
 def flip(images: Tensor, rng: Generator) -> Tensor:
-    rows = upload(np.flatnonzero(rng.random(len(images)) < 0.5), images)
-    pixels = images.permute(0, 2, 3, 1)
-    return pixels.index_copy(0, rows, pixels.index_select(0, rows).flip(2)).permute(0, 3, 1, 2)
+    count, pixels = len(images), images.permute(0, 2, 3, 1)
+    flipped = rng.random(count) < 0.5
+    # Picking whole images is a plain copy, which a masked or indexed write is not.
+    mirrored = pixels.index_select(0, upload(np.flatnonzero(flipped), images)).flip(2)
+    sources = np.where(flipped, count + flipped.cumsum() - 1, np.arange(count))
+    return torch.cat([pixels, mirrored]).index_select(0, upload(sources, images)).permute(0, 3, 1, 2)
 
 
 def jitter(images: Tensor, rng: Generator) -> Tensor:

@@ -17,6 +17,7 @@ from clt.recipe.schema import Recipe
 
 MAX_WORKERS = 16
 STEPS_WORTH_COMPILING = 30_000
+EMULATING_ISAS = ("AVX512_CORE", "AVX512_CORE_VNNI")  # held to these, oneDNN still claims bfloat16
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
@@ -100,6 +101,8 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in EMULATING_ISAS:
+        return False
     has_instructions = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return has_instructions and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
