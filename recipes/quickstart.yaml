@@ -1,4 +1,4 @@
-description: BiMeCo on LUCIR, on a shipped sample of Fashion-MNIST. About a minute on two cores.
+description: BiMeCo on LUCIR, on a shipped sample of Fashion-MNIST. Under a minute on two cores.
 data:
   root: sample:fashion-mnist
   image_size: 28

@@ -61,6 +61,7 @@ def test_files_as_windows_saves_them(load, encoding):
         ("seed: 1\nseed: 2", "line 3: 'seed' is given twice"),
         ("train: {lr: 1}\ntrain.lr: 2", "line 3: 'train.lr' is given twice"),
         ("train:\n\tlr: 1", "line 3: YAML allows no tab"),
+        ("seed:\xa01\ntrain: {}", "no-break spaces"),
         ("train:\n  epoch: 3", "line 3: Unknown train key 'epoch'. Did you mean 'epochs'"),
         ("train:\n  first_task: {epoch: 3}", "Unknown train.first_task key 'epoch'"),
         ("train.milestones: [80, 120]", "fractions"),

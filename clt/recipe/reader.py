@@ -13,6 +13,7 @@ from clt.recipe.tree import Keys, Tree, merge
 MAX_BYTES = 4_000_000
 MAX_VALUES = 200_000
 MERGE_KEY = "<<"
+NO_BREAK_SPACE = "\xa0"
 
 
 @dataclass
@@ -58,6 +59,8 @@ class _Reader:
             problem = " ".join(filter(None, [error.context, error.problem]))
             if "'\\t'" in problem:
                 problem = "YAML allows no tab here; use spaces"
+            elif NO_BREAK_SPACE in getattr(error.problem_mark, "buffer", ""):
+                problem += ". The text has no-break spaces, as pasted from a page; make them ordinary ones"
             raise UserError(f"{self._place(error.problem_mark)}: {problem}.") from None
         except yaml.YAMLError as error:
             raise UserError(f"{self.source} is not UTF-8 text; save it as UTF-8. ({error})") from None
