@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+import simplejpeg
 import torch
 from PIL import Image, ImageOps
 from torchvision.transforms import RandomResizedCrop
@@ -60,6 +61,16 @@ def test_photos_come_upright_at_any_reduction(orientation, kind):
 def test_every_mode_becomes_rgb(mode, colour, kind, expected):
     view = decode_view(saved(Image.new(mode, (8, 8), colour), kind), 8, None)
     assert view[4, 4].tolist() == pytest.approx(expected, abs=2)
+
+
+def test_a_jpeg_with_rare_chroma_sampling_is_read():
+    content = saved(Image.new("RGB", (96, 96), (128, 128, 128)), "JPEG", subsampling=0).content
+    # Samples the second component more finely than the first, which no named scheme does.
+    rare = content.replace(b"\x01\x11\x00\x02\x11\x01", b"\x01\x11\x00\x02\x21\x01", 1)
+    with pytest.raises(ValueError, match="subsampling"):
+        simplejpeg.decode_jpeg(rare)
+    expected = np.asarray(Image.open(io.BytesIO(rare)))
+    assert decode_view(Blob("rare", rare), 96, None).equal(decode_view(expected, 96, None))
 
 
 def test_half_a_jpeg_is_named():

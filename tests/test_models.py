@@ -76,3 +76,11 @@ def test_images_are_normalised_channel_by_channel():
     mean, std = torch.tensor([0.1, 0.2, 0.3]), torch.tensor([0.5, 0.4, 0.2])
     result = Learner(built("resnet8", 32), mean.tolist(), std.tolist()).normalised(images)
     torch.testing.assert_close(result, (images / 255 - mean[:, None, None]) / std[:, None, None])
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_a_cosine_head_frees_the_features_sign_unless_pretraining_fixed_it(pretrained):
+    backbone = built("resnet8", 32)
+    backbone.pretrained = pretrained
+    Learner(backbone, [0] * 3, [1] * 3).use_cosine_head()
+    assert backbone(torch.randn(4, 3, 32, 32)).features.ge(0).all() == pretrained

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -46,7 +47,8 @@ def _pixels_in_box(image: ImageRef, size: int, choose: Callable[[int, int], Box]
         content = read_encoded(image)
         picture = Image.open(io.BytesIO(content))
         if is_ordinary_jpeg(picture, content):
-            return decode_box(picture, content, size, choose)
+            with suppress(ValueError):  # TurboJPEG refuses rare chroma samplings that are valid
+                return decode_box(picture, content, size, choose)
         image = _upright_rgb(picture)
     left, top, width, height = choose(image.shape[1], image.shape[0])
     return image[top : top + height, left : left + width]

@@ -62,10 +62,11 @@ class Learner(nn.Module):
         self.answering = list(answering)
 
     def use_cosine_head(self) -> None:
-        """Also drops the backbones' last ReLU, so that features can point anywhere."""
+        """Also drops the last ReLU, so that features can point anywhere, unless pretraining relied on it."""
         self.head = CosineHead(self.width)
         for backbone in self.backbones.values():
-            backbone.drop_final_relu()
+            if not backbone.pretrained:
+                backbone.drop_final_relu()
 
     def forward(self, images: Tensor, backbone: str) -> Output:
         return self.classify(self.backbones[backbone](self.normalised(images)))
