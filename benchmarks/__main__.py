@@ -7,8 +7,9 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import ceilings, growth, on_gpu, parts, races
+from benchmarks import ceilings, growth, on_gpu, parts, races, scaling
 from benchmarks.bench import Bench, Row
+from benchmarks.photos import deliveries, phone_photos
 from clt.errors import unknown
 
 ON_CPU = [races.mini, races.resnet32, races.resnet18, races.avx512, races.avx2, races.papers]
@@ -19,6 +20,10 @@ ON_CPU += [
     parts.startup,
     growth.many_tasks,
     growth.many_files,
+    phone_photos,
+    deliveries,
+    scaling.two_ranks,
+    scaling.many_runs,
 ]
 ON_GPU = [on_gpu.gpu_cifar, on_gpu.gpu_photos]
 

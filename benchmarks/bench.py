@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.processes import WORKER_COUNTS, Outcome, Work, run_clt, run_rival
 from clt.data.decoding import encode
-from clt.data.scenario import images_of, plan_tasks
+from clt.data.scenario import TaskSequence, plan_tasks
 from clt.data.sources import open_dataset
 from clt.recipe.schema import Data, Scenario
 
@@ -51,27 +51,34 @@ class Bench:
             title, str(ours).removeprefix("clt: "), "; ".join(map(str, theirs)), f"{ratio:.2f}x", f"{target}x"
         )
 
-    def cifar_share(self, classes: int, train: int, test: int = 0) -> tuple[str, ...]:
-        """Assignments for the mini protocol's first classes, with images and memory cut in proportion."""
-        root = self.new_folder()
-        sequence = plan_tasks(open_dataset(Data(root=str(self.cifar))), Scenario(classes=classes))
-        for name, split, count in (
-            ("train", sequence.train, train),
-            ("test", sequence.test, test or train // 5),
-        ):
-            images, labels = images_of(split, range(classes))
+    def cifar_sequence(self, classes: int) -> TaskSequence:
+        return plan_tasks(open_dataset(Data(root=str(self.cifar))), Scenario(classes=classes))
+
+    def cifar_folders(self, classes: int, train: int, test: int) -> Path:
+        """The first images of the mini protocol's first classes, in folders named by label."""
+        root, sequence = self.new_folder(), self.cifar_sequence(classes)
+        for name, split, count in (("train", sequence.train, train), ("test", sequence.test, test)):
+            images, labels = split.images_of(range(classes))
             for label in range(classes):
                 (folder := root / name / f"{label:03d}").mkdir(parents=True)
                 for row in np.flatnonzero(labels == label)[:count]:
                     (folder / f"{row}.png").write_bytes(encode(images[row]))  # images are read by content
+        return root
+
+    def cifar_share(self, classes: int, train: int, test: int = 0) -> tuple[str, ...]:
+        """Assignments for the mini protocol's first classes, with images and memory cut in proportion."""
+        root = self.cifar_folders(classes, train, test or train // 5)
         scenario = f"scenario={{classes: {classes}, first: {classes // 2}}}"
         return f"data={{root: {root}, download: null}}", scenario, f"memory.per_class={max(1, train // 25)}"
 
-    def photo_folders(self, classes: int, train: int, test: int) -> Path:
-        """ImageNet's layout, filled with links to the photos, repeated."""
+    def photo_files(self) -> list[Path]:
         if self.photos is None:
             raise SystemExit("This benchmark needs --photos, a folder of JPEGs.")
-        photos, root = itertools.cycle(sorted(self.photos.resolve().iterdir())), self.new_folder()
+        return sorted(self.photos.resolve().iterdir())
+
+    def photo_folders(self, classes: int, train: int, test: int) -> Path:
+        """ImageNet's layout, filled with links to the photos, repeated."""
+        photos, root = itertools.cycle(self.photo_files()), self.new_folder()
         for (split, count), label in itertools.product((("train", train), ("val", test)), range(classes)):
             (folder := root / split / f"{label:03d}").mkdir(parents=True)
             for index in range(count):

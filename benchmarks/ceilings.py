@@ -7,20 +7,21 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.bench import Bench, Row
-from benchmarks.races import METHODS
-from clt.engine.plan import make_plan
-from clt.engine.sequence import Sequence
+from benchmarks.races import FULL_POOL, METHODS, SEPARABLE
+from clt.engine.runs import start
 from clt.engine.trainer import Trainer
 from clt.engine.update import Update
 from clt.recipe.loading import load_recipe
 from clt.report.progress import Progress, Status
-from clt.store.run_folder import RunFolder
 
 RECIPES = {
     "replay": ("mini", METHODS["replay"]),
     "LUCIR": ("mini", METHODS["LUCIR"]),
-    "BiMeCo": ("mini_bimeco", ("device=cpu", "train.epochs=3")),
-    "LongShortTerm + MDA": ("mini_lst", ("device=cpu", "plugins.vitil.finetune_epochs=3", "train.epochs=4")),
+    "BiMeCo": ("mini_bimeco", ("device=cpu", SEPARABLE, "train.epochs=3")),
+    "LongShortTerm + MDA": (
+        "mini_lst",
+        ("device=cpu", *FULL_POOL, "plugins.vitil.finetune_epochs=3", "train.epochs=4"),
+    ),
 }
 
 
@@ -53,13 +54,12 @@ class Replayer(Progress):
 def ceilings(bench: Bench) -> Iterator[Row]:
     short = f"data.root={bench.cifar}", "scenario.classes=12", "train={epochs: 6, first_task.epochs: 0}"
     for name, (recipe, assignments) in RECIPES.items():
-        replayer, folder = Replayer(), RunFolder(bench.new_folder())
+        replayer = Replayer()
         with (
             patch.object(Update, "__call__", replayer.recording(Update.__call__)),
             patch.object(Trainer, "_cosines", replayer.recording(Trainer._cosines)),
-            folder.locked(),
         ):
-            Sequence(make_plan(load_recipe(recipe, (*short, *assignments)).recipe, {}), replayer).run(folder)
+            start(load_recipe(recipe, (*short, *assignments)), bench.new_folder(), replayer)
         rate, ceiling = replayer.images / replayer.seconds, replayer.images / replayer.bare_seconds
         title = f"Training rate in task 1, {name}"
         yield Row(title, f"{rate:,.0f} images/s", f"ceiling: {ceiling:,.0f}", f"{rate / ceiling:.0%}", "90%")

@@ -18,16 +18,19 @@ from benchmarks.processes import run_process
 from benchmarks.rivals.data import Tasks, of_classes
 from benchmarks.rivals.plain import PlainLoop
 from clt.data.loader import Request
-from clt.data.scenario import images_of
 from clt.engine.building import build_learner
-from clt.engine.evaluation import load_test_images
-from clt.engine.memory import rank_exemplars
-from clt.engine.plan import make_plan
-from clt.engine.sequence import Sequence
+from clt.engine.classifier import Classifier
+from clt.engine.course import Course
+from clt.engine.evaluation import score
+from clt.engine.memory import choose_exemplars
+from clt.engine.method import Method
+from clt.engine.plan import Plan, make_plan
+from clt.engine.runs import Training
 from clt.randomness import Seeds
 from clt.recipe.loading import load_recipe
 from clt.recipe.schema import Recipe
 from clt.report.progress import Progress
+from clt.store.run_folder import RunFolder
 from clt_plugins.herding import Herding
 
 BATCH = 128
@@ -73,9 +76,9 @@ def startup(bench: Bench) -> Iterator[Row]:
 
 def _clt_jpeg(recipe: Recipe) -> float:
     torch.set_num_threads(1)
-    plan = make_plan(recipe, {})
-    loader = Sequence(plan, Progress()).loader
-    samples = loader.samples(*images_of(plan.sequence.train, range(2)))
+    plan, course = _course(recipe)
+    loader = course.loader
+    samples = loader.samples(*plan.sequence.train.images_of(range(2)))
     batches = np.arange(len(samples)).reshape(-1, BATCH)
     everything = Request(batches[0], recipe.data.augment, np.ones(BATCH, dtype=bool), Seeds(()))
     requests = [everything._replace(rows=rows, seeds=Seeds((index,))) for index, rows in enumerate(batches)]
@@ -84,23 +87,28 @@ def _clt_jpeg(recipe: Recipe) -> float:
 
 def _torchvision_jpeg(recipe: Recipe) -> float:
     torch.set_num_threads(1)
-    images = datasets.ImageFolder(Path(recipe.data.root, "train"), Tasks(recipe).train_transform)
+    images = datasets.ImageFolder(Path(str(recipe.data.root), "train"), Tasks(recipe).train_transform)
     return _seconds(lambda: sum(map(len, DataLoader(images, BATCH))))
 
 
 def _clt_inference(recipe: Recipe) -> float:
-    plan = make_plan(recipe, {})
-    sequence, plugins = Sequence(plan, Progress()), plan.branches[0][0].plugins
-    test = load_test_images(plan, sequence.loader, range(1))
-    task = sequence.task(0, test.keeping(test.labels < 0))
-    learner = build_learner(plan.recipe, plugins, sequence.runtime.device)
+    plan, course = _course(recipe)
+    plugins, task = plan.method.plugins, course.task(lesson := plan.lesson(0))
+    course.test.add(lesson.test)
+    learner = build_learner(plan.method, plugins, course.runtime.device)
     learner.head.grow(len(task.new))
-    return _seconds(
-        lambda: (
-            rank_exemplars(task, learner, plugins),
-            sequence.inference.evaluate(learner, test, [task.new]),
-        )
-    )
+
+    def herd_and_evaluate() -> None:
+        course.test.known.clear()
+        choose_exemplars(task, learner, plugins, course.loader)
+        score(Classifier(learner, plugins), [task.new], course.test)
+
+    return _seconds(herd_and_evaluate)
+
+
+def _course(recipe: Recipe) -> tuple[Plan, Course]:
+    plan = make_plan(Method(recipe, {}))
+    return plan, Training(plan, Progress()).course(RunFolder(Path("never-written")))
 
 
 def _plain_inference(recipe: Recipe) -> float:

@@ -24,6 +24,7 @@ class Work:
     recipe: str
     assignments: tuple[str, ...]
     environment: dict[str, str] = field(default_factory=dict)
+    devices: int = 1
 
     def with_(self, *assignments: str) -> "Work":
         return replace(self, assignments=(*self.assignments, *assignments))
@@ -62,6 +63,7 @@ def run_process(
 
 def run_clt(work: Work, out: Path) -> Outcome:
     options = [word for assignment in work.assignments for word in ("--set", assignment)]
+    options += ["--devices", str(work.devices)]
     seconds, peak, _ = run_process(["clt", "run", work.recipe, "--out", str(out), *options], work.environment)
     accuracy = json.loads((out / "metrics.json").read_text())["average_incremental_accuracy"]
     files = enumerate(sorted(out.glob("task-*/history.json")))

@@ -10,6 +10,12 @@ METHODS = {
     "replay": ("device=cpu", "plugins={lucir: null, replay: {}}"),
     "LUCIR": ("device=cpu", "plugins.lucir.imprint=false"),
 }
+# The papers' own methods as their full-scale recipes have them, which the mini recipes soften.
+SEPARABLE = "plugins.bimeco.separable=true"
+FULL_POOL = (
+    "plugins.mda.augmenters=[randaugment, jitter, erase]",
+    "plugins.vitil={distill: 3, classifier_lr: 10, finetune_lr: 1}",
+)
 # These hide instructions from the libraries, as on a Cascade Lake and on a Zen 3.
 AVX512 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_VNNI"}
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -52,7 +58,7 @@ def _without_bfloat16(
 
 def papers(bench: Bench) -> Iterator[Row]:
     share = *bench.cifar_share(classes=8, train=125), "device=cpu", "train.epochs=10"
-    bimeco = Work("mini_bimeco", (*share, "plugins.lucir.imprint=false"))
+    bimeco = Work("mini_bimeco", (*share, "plugins.lucir.imprint=false", SEPARABLE))
     yield bench.race("LUCIR + BiMeCo, twin ResNet-32", bimeco, ["plain-bimeco"], 2)
-    lst = Work("mini_lst", (*share, "train.epochs=20", "plugins.vitil.finetune_epochs=13"))
+    lst = Work("mini_lst", (*share, *FULL_POOL, "train.epochs=20", "plugins.vitil.finetune_epochs=13"))
     yield bench.race("LongShortTerm + MDA, ResNet-32", lst, ["plain-lst"], 2)

@@ -1,33 +1,41 @@
-"""Everything that a plugin may import."""
+"""Everything that a plugin may import. docs/api.md describes each name."""
 
 from clt.data.augmenters import AUGMENTERS
 from clt.data.batch import Batch
+from clt.data.dataset import Blob, Dataset, Split
 from clt.data.samples import Samples, upload
 from clt.engine.phase import Part, Phase
 from clt.engine.step import Sampler, Step, Stream
 from clt.engine.task import Branch, Task
 from clt.errors import UserError
-from clt.losses import cosine_distance, soft_distillation
-from clt.models.backbone import Backbone, Encoding
+from clt.hookspecs import Log
+from clt.losses import cosine_distance, cosine_matrix, soft_distillation
+from clt.models.backbone import Backbone, Encoding, stage_ends
 from clt.models.heads import CosineHead, Head, LinearHead
-from clt.models.learner import MAIN, Learner, Output
+from clt.models.learner import Learner, Output
 from clt.models.resnet import Residual, ResNet, conv_bn
 from clt.plugin import Plugin, hookimpl
 from clt.randomness import Seeds, cycle
-from clt.recipe.schema import Augmenter, Schedule, Settings
+from clt.recipe.schema import Augmenter, Schedule
+from clt.toolkit.balanced import balanced_finetuning, memory_batches
+from clt.toolkit.importance import flat_weights, importance_phase
+from clt.toolkit.means import NearestMeanPlugin, class_sums, imprint_means, new_class_features
 
 __all__ = [
     "AUGMENTERS",
-    "MAIN",
     "Augmenter",
     "Backbone",
     "Batch",
+    "Blob",
     "Branch",
     "CosineHead",
+    "Dataset",
     "Encoding",
     "Head",
     "Learner",
     "LinearHead",
+    "Log",
+    "NearestMeanPlugin",
     "Output",
     "Part",
     "Phase",
@@ -38,15 +46,24 @@ __all__ = [
     "Samples",
     "Schedule",
     "Seeds",
-    "Settings",
+    "Split",
     "Step",
     "Stream",
     "Task",
     "UserError",
+    "balanced_finetuning",
+    "class_sums",
     "conv_bn",
     "cosine_distance",
+    "cosine_matrix",
     "cycle",
+    "flat_weights",
     "hookimpl",
+    "importance_phase",
+    "imprint_means",
+    "memory_batches",
+    "new_class_features",
     "soft_distillation",
+    "stage_ends",
     "upload",
 ]

@@ -1,9 +1,9 @@
 """Errors that are shown as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-MAX_CHOICES_SHOWN = 30
+MAX_CHOICES_SHOWN = 50
 
 
 class CltError(Exception):
@@ -18,12 +18,13 @@ class UserError(CltError):
     exit_code = 2
 
 
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> str:
     """Words the error for a name that is not among the choices."""
     choices = list(choices)
     nearest = get_close_matches(name, choices, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    shown = ", ".join(choices[:MAX_CHOICES_SHOWN]) or "none"
-    if len(choices) > MAX_CHOICES_SHOWN:
-        shown += f" and {len(choices) - MAX_CHOICES_SHOWN} more"
-    return f"Unknown {kind} '{name}'.{guess} Valid choices: {shown}."
+    return f"Unknown {kind} '{name}'.{guess} Valid choices: {some(choices, MAX_CHOICES_SHOWN) or 'none'}."

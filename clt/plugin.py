@@ -18,5 +18,14 @@ class Plugin(Settings):
 
     roles: ClassVar[tuple[str, ...]] = ()
     """What only one plugin of a recipe may do, such as choosing the "head"."""
+    replaces: ClassVar[tuple[str, ...]] = ()
+    """One-provider hooks that this plugin takes over from any other, and is not refused for."""
+    min_exemplars: ClassVar[int] = 0
+    """A recipe that keeps fewer exemplars of a class is refused before training."""
+    first_task_options: ClassVar[tuple[str, ...] | None] = None
+    """Lets runs with other plugins share task 0: the options on which its training depends, perhaps none.
+
+    Declare it only if task 0's main phase leaves nothing but weights, and they are final when it ends.
+    """
     capturable: ClassVar[bool] = True
     """False if a step's loss depends on anything but tensors. It is then never replayed as a CUDA graph."""

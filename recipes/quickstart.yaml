@@ -14,5 +14,5 @@ train:
   first_task: {epochs: 10, lr: 0.1}
 plugins:
   lucir: {}
-  bimeco: {separable: false}
+  bimeco: {}
   herding: {}

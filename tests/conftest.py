@@ -10,7 +10,7 @@ from helpers import METHODS, write_folders, write_recipe
 from hypothesis import settings
 
 from clt.cli.app import main
-from clt.engine import plugins
+from clt.engine import discovery
 from clt.engine.update import Update
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -66,8 +66,8 @@ def install(monkeypatch):
         vars(module).update({name: plugin for name, plugin in classes.items() if plugin})
         monkeypatch.setitem(sys.modules, module.__name__, module)
         entries = {name: EntryPoint(name, f"third_party:{name}", "clt.plugins") for name in classes}
-        entries |= plugins.installed_plugins()
-        monkeypatch.setattr(plugins, "installed_plugins", lambda: entries)
+        entries |= discovery.installed_plugins()
+        monkeypatch.setattr(discovery, "installed_plugins", lambda: entries)
 
     return add
 

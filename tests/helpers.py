@@ -1,19 +1,24 @@
+import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 import yaml
 from PIL import Image
 from safetensors.torch import load_file
 
-from clt.engine.plan import make_plan
-from clt.engine.sequence import Sequence
+from clt.engine.runs import start
 from clt.recipe.loading import load_recipe
 from clt.recipe.tree import merge
 from clt.report.progress import Progress
-from clt.store.run_folder import RunFolder
+from clt.testing import write_colours as write_folders
+
+__all__ = ["write_folders"]
 
 BRANCHES = {"long": {"mda.margin": 1.0, "mda.mix": False}, "short": {"mda.margin": 0.0, "mda.mix": True}}
 METHODS = {
@@ -23,19 +28,32 @@ METHODS = {
     "lst": {"vitil": {"finetune_epochs": 2}, "mda": {}, "longshortterm": BRANCHES},
     "stacked": {"vitil": {"finetune_epochs": 2}, "bimeco": {}, "mda": {}, "longshortterm": BRANCHES},
 }
-
-
-def write_folders(root, classes, train=12, test=5, size=(16, 16), suffix="png", test_split="test"):
-    """Each class is a colour under noise, so that a few steps can learn it."""
-    rng = np.random.default_rng(0)
-    for name in classes:
-        colour = rng.uniform(30, 225, 3)
-        for split, count in (("train", train), (test_split, test)):
-            (root / split / name).mkdir(parents=True)
-            for index in range(count):
-                pixels = (colour + rng.normal(0, 25, (*size, 3))).clip(0, 255).astype(np.uint8)
-                Image.fromarray(pixels).save(root / split / name / f"{index}.{suffix}")
-    return root
+EVERY_METHOD = {
+    **{name: METHODS[name] for name in ("replay", "lucir", "bimeco", "lst")},
+    **{
+        name: {name: {}}
+        for name in ("finetune", "joint", "icarl", "wa", "der", "ewc", "derpp", "dualnet", "simplecil")
+    },
+    **{name: {"lucir": {}, name: {}} for name in ("cwd", "aanet", "tpcil", "dde")},
+    "lwf": {"lwf": {}, "random": {}},
+    "bic": {"bic": {"correction_epochs": 3}, "entropy": {}},
+    "podnet": {"podnet": {"finetune_epochs": 2, "proxies": 3}, "distance": {}},
+    "mnemonics": {"lucir": {}, "mnemonics": {"steps": 2}, "herding": {}},
+    "ranpac": {"ranpac": {"features": 100}},
+    "pieces": {
+        "lucir": {},
+        "nearest_mean": {},
+        "balanced_finetune": {"epochs": 2},
+        "strong_augment": {},
+        "mixing": {},
+    },
+}
+COMMANDS_IN_TURN = """
+import sys
+from clt.cli.app import app
+for command in sys.argv[1:]:
+    app(command.split("|"), standalone_mode=False)
+"""
 
 
 def write_recipe(path, data, plugins, **changes):
@@ -72,16 +90,8 @@ class Recorder(Progress):
             raise Stopped
 
 
-def plan_of(recipe, *assignments):
-    loaded = load_recipe(str(recipe), assignments)
-    return make_plan(loaded.recipe, loaded.places)
-
-
-def train(recipe, out, *assignments, progress=None):
-    plan, folder = plan_of(recipe, *assignments), RunFolder(out)
-    with folder.locked():
-        folder.write_recipe(plan.recipe)
-        Sequence(plan, progress or Progress()).run(folder)
+def train(recipe, out, *assignments, progress=None, base=None):
+    start(load_recipe(str(recipe), assignments), Path(out), progress or Progress(), base)
     return out
 
 
@@ -114,3 +124,32 @@ def metrics_of(run):
 
 def history_of(run, task):
     return json.loads((Path(run) / f"task-{task:03d}" / "history.json").read_text())
+
+
+def write_shard(path, first_shade, names=None, **labels):
+    def png(shade):
+        Image.new("L", (8, 8), shade).save(content := io.BytesIO(), "PNG")
+        return {"bytes": content.getvalue(), "path": ""}
+
+    count = len(next(iter(labels.values())))
+    table = pa.table({"img": [png(first_shade + row) for row in range(count)], **labels})
+    features = {column: {"names": each} for column, each in (names or {}).items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(
+        table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path
+    )
+
+
+def started(*arguments, **options):
+    """A `clt` process whose stderr can be read line by line."""
+    command = [sys.executable, "-m", "clt", *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, **options)
+
+
+def wait_for(process, words):
+    lines = []
+    for line in process.stderr:
+        lines.append(line)
+        if words in line:
+            return
+    raise AssertionError("".join(lines))

@@ -9,7 +9,7 @@ from filelock import FileLock
 from helpers import Recorder, Stopped, assert_same_tensors, metrics_of, train, write_folders
 from safetensors.torch import load_file
 
-from clt.store import run_folder
+from clt.store import folder as folders
 
 FILES = {
     "replay": ["main"],
@@ -66,7 +66,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(recipe, clt, tmp_path):
     ("change", "expected"),
     [
         ("train.epocs=3", ["'epocs'", "Did you mean 'epochs'", "batch_size"]),
-        ("plugins.lucr={}", ["plugin 'lucr'", "longshortterm, lucir, mda"]),
+        ("plugins.lucr={}", ["plugin 'lucr'", "longshortterm, lucir, lwf"]),
         ("plugins.mda.margn=1", ["'margn'", "margin, mix"]),
         (
             "plugins.longshortterm.short.mda.margin=7",
@@ -119,7 +119,7 @@ def test_out_continues_its_own_unfinished_run_and_refuses_all_else(recipe, clt, 
 
 
 def test_two_processes_cannot_train_in_one_folder(recipe, clt, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(folders, "LOCK_SECONDS", 0)
     (tmp_path / "run").mkdir()
     with FileLock(tmp_path / "run/.lock"):
         assert "Another process" in clt("run", recipe(), "--out", "run", code=2).err

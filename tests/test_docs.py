@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from helpers import history_of, train
 
-from clt.engine.plugins import HOOK_NAMES, installed_plugins, load_plugin
+from clt.engine.discovery import installed_plugins, load_plugin
+from clt.engine.plugins import HOOK_NAMES
 from clt.recipe import schema
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import clt
 import clt_plugins
 from clt.api import Phase, Plugin, Schedule, Seeds, Stream, hookimpl
+from clt.engine.discovery import installed_plugins
 from clt.engine.optimizer import Optimizer
-from clt.engine.plugins import installed_plugins
 from clt.engine.runtime import start_runtime
 from clt.engine.sampling import Sampling
 from clt.recipe.schema import Recipe

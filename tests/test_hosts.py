@@ -69,7 +69,7 @@ def test_bic_distils_and_then_corrects_on_images_held_out(recipe, tmp_path, step
     (batch,) = (step := main[-1]).batches
     ours, theirs = logits(step.learner, batch), logits(step.teacher, batch)
     distill = -(softmax(theirs / 2) * np.log(softmax(ours[:, :5] / 2))).sum(1).mean()
-    expected = {"classification": 2 / 7 * cross_entropy(ours, batch), "bic.distill": 5 / 7 * distill}
+    expected = {"bic.classification": 2 / 7 * cross_entropy(ours, batch), "bic.distill": 5 / 7 * distill}
     assert step.losses == pytest.approx(expected, abs=1e-4)
 
     (held,) = correction[0].batches

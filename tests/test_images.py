@@ -126,7 +126,7 @@ def test_augmenters_draw_for_each_image_and_leave_their_input(name, size):
 def test_a_mixed_image_holds_each_label_by_its_share(mixup, cutmix):
     labels = torch.arange(8)
     images = (labels * 30).byte().view(-1, 1, 1, 1).repeat(1, 3, 16, 16)
-    batch = Batch(images, labels, labels < 3, labels.clone(), torch.ones(8))
+    batch = Batch(images, labels, labels < 3, labels, labels.clone(), torch.ones(8))
     batch.mix(np.arange(3, 8), np.random.default_rng(0), mixup, cutmix)
     expected = 30 * (batch.own_share * labels + (1 - batch.own_share) * batch.partner_labels)
     assert batch.images.float().mean((1, 2, 3)).tolist() == pytest.approx(expected.tolist(), abs=0.51)

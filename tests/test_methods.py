@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from mathematics import TWO_TASKS, array, cross_entropy, unit
 from PIL import Image
 
-from clt.api import Plugin, hookimpl
+import clt as package
+from clt.api import Learner, Plugin, hookimpl
 from clt.engine.optimizer import Optimizer
 from clt.models.catalog import build_backbone
 from clt.recipe.schema import Model
@@ -146,7 +147,14 @@ def test_bimecos_guidance_leaves_the_long_memory_alone(recipe, install, tmp_path
 
 def test_bimecos_momentum_update(recipe, tmp_path):
     kept, blended = (
-        tensors_of(train(recipe("bimeco"), tmp_path / str(m), *TWO_TASKS, f"plugins.bimeco.momentum={m}"))
+        tensors_of(
+            train(
+                recipe("bimeco"),
+                tmp_path / str(m),
+                *TWO_TASKS,
+                f"plugins.bimeco={{momentum: {m}, blend: after_task}}",
+            )
+        )
         for m in (1, 0.1)
     )
     for key in ("backbone.stem.0.weight", "backbone.stem.1.running_mean"):
@@ -226,3 +234,40 @@ def test_both_branches_start_from_the_long_model(recipe, tmp_path, steps):
     assert not long.equal(short)
     starts = [step.learner.backbones["main"].stem[0].weight.equal(long) for step in steps if step.task == 2]
     assert [index for index, same in enumerate(starts) if same] == [0, len(starts) // 2]
+
+
+@given(st.integers(0, 1000), st.floats(-0.99, 0.99), st.floats(-0.99, 0.99))
+def test_a_smaller_margin_never_picks_an_image_closer_to_its_centroid(seed, first, second):
+    cosines, labels = (
+        torch.rand(30, 6, 3, generator=torch.Generator().manual_seed(seed)) * 2 - 1,
+        torch.zeros(30).long(),
+    )
+    smaller, larger = sorted([first, second])
+    is_met = (cosines[..., 0] - cosines[..., 1:].amax(2) >= larger).any(1)
+    low, high = (
+        cosines[range(30), hardest_within_margin(cosines, labels, margin), 0] for margin in (smaller, larger)
+    )
+    assert (low <= high)[is_met].all()
+
+
+def test_by_default_the_blend_starts_the_next_task_and_is_not_its_teacher(recipe, tmp_path, steps):
+    stored = tensors_of(
+        train(recipe("bimeco"), tmp_path / "run", "plugins.bimeco.momentum=0.3", "precision=float32")
+    )
+    long, short = (
+        stored[f"task-001/{name}.safetensors:backbone.stem.0.weight"] for name in ("long", "short")
+    )
+    first = next(step for step in steps if step.task == 2)
+    torch.testing.assert_close(first.learner.backbones["long"].stem[0].weight, 0.3 * long + 0.7 * short)
+    images = first.batches[0].images
+    before = package.load(tmp_path / "run", "long", 1).model.classifier.learner(images, "long").features
+    torch.testing.assert_close(first.teacher(images, "long").features, before, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "millions"), [("resnet18_cifar", 5.7), ("resnet32", 0.9), ("vit_tiny_convstem", 10.3)]
+)
+def test_by_default_only_resnets_like_the_papers_get_the_module_replacement(backbone, millions):
+    learner = Learner(build_backbone(Model(backbone=backbone), 32, download=False), [0] * 3, [1] * 3)
+    BiMeCo().build_model(learner)
+    assert round(sum(parameter.numel() for parameter in learner.parameters()) / 1e6, 1) == millions

@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clt.engine.plugins import Plugins
+from clt.engine.method import Method
 from clt.errors import UserError
 from clt.recipe.loading import dump_recipe, load_recipe
 from clt.recipe.schema import Recipe
-from clt.recipe.shipped import shipped_recipes
+from clt.recipe.shipped import description, shipped_recipes
+from clt.recipe.sweep import load_sweep
 from clt.recipe.tree import merge
 
 
@@ -21,8 +22,11 @@ def load(tmp_path):
 
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_every_shipped_recipe_is_valid(name):
-    loaded = load_recipe(name)
-    assert "herding" in Plugins(loaded.recipe.plugins, loaded.places).options
+    sweep = load_sweep(name)
+    for loaded in sweep.variants if sweep else [load_recipe(name)]:
+        method = Method(loaded.recipe, loaded.places)
+        assert method.quota(100) >= 0 and method.plugins.provider("select_exemplars")
+    assert description(shipped_recipes()[name])
 
 
 def test_the_flagship_has_the_papers_settings():

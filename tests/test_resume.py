@@ -7,7 +7,7 @@ import time
 import pytest
 from helpers import Recorder, assert_same_tensors, metrics_of, train, train_in_pieces, write_folders
 
-from clt.store.rolling import SaveClock
+from clt.store.rolling import Saver
 
 
 @pytest.mark.parametrize("method", ["lucir", "bimeco", "lst", "stacked"])
@@ -76,7 +76,7 @@ def test_old_images_are_not_needed_again(recipe, data, tmp_path):
 
 def test_a_save_comes_before_the_allowed_time_would_pass(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 0)
-    clock = SaveClock(60)
+    clock = Saver(None, 60)
     monkeypatch.setattr(time, "monotonic", lambda: 45)
     assert clock.is_due(epoch_seconds=45)
     assert not clock.is_due(epoch_seconds=5)

@@ -1,13 +1,9 @@
-import io
-import json
 import pickle
 import shutil
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same_tensors, tensors_of, train, write_folders
+from helpers import assert_same_tensors, tensors_of, train, write_folders, write_shard
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -27,20 +23,6 @@ def opened(root, **settings):
 
 def shades(split, rows):
     return [int(decode_view(image, 8, None)[0, 0, 0]) for image in split.read(np.array(rows))]
-
-
-def write_shard(path, first_shade, names=None, **labels):
-    def png(shade):
-        Image.new("L", (8, 8), shade).save(content := io.BytesIO(), "PNG")
-        return {"bytes": content.getvalue(), "path": ""}
-
-    count = len(next(iter(labels.values())))
-    table = pa.table({"img": [png(first_shade + row) for row in range(count)], **labels})
-    features = {column: {"names": each} for column, each in (names or {}).items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(
-        table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path
-    )
 
 
 def test_folders_match_classes_by_name_and_ignore_litter(recipe, clt, tmp_path):

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from torchvision import transforms
 
 from clt.data.dataset import ImageRef, read_encoded
-from clt.data.scenario import images_of, plan_tasks
+from clt.data.scenario import plan_tasks
 from clt.data.sources import open_dataset
 from clt.models.catalog import with_preprocessing
 from clt.recipe.schema import SMALL_IMAGE, Recipe
@@ -36,13 +36,13 @@ class Images(Dataset[tuple[Any, int]]):
 
 class Tasks:
     def __init__(self, recipe: Recipe) -> None:
-        data = with_preprocessing(recipe.data, recipe.model)
+        data = with_preprocessing(recipe.data, recipe.model, lambda *_: None)
         assert data.image_size
         self.size = size = data.image_size
         sequence = plan_tasks(open_dataset(data), recipe.scenario)
         self.classes = sequence.tasks
         self.train, self.test = (
-            [(_held(image), int(label)) for image, label in zip(*images_of(split, range(10**9)), strict=True)]
+            [(_held(image), int(label)) for image, label in zip(*split.images_of(range(10**9)), strict=True)]
             for split in (sequence.train, sequence.test)
         )
         small = size <= SMALL_IMAGE

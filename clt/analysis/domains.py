@@ -10,9 +10,7 @@ from torch import Tensor
 
 from clt.data.decoding import encode
 from clt.data.samples import Samples
-from clt.data.scenario import images_of
-from clt.engine.evaluation import check_data
-from clt.engine.stored import StoredRun
+from clt.engine.stored import StoredRun, recipe_data
 from clt.errors import UserError, unknown
 
 MAX_IMAGES = 200
@@ -32,8 +30,8 @@ def mmd(first: Tensor, second: Tensor) -> float:
 
 def domain_gaps(run: StoredRun) -> dict[str, Any]:
     """Table 3: the MMD between each pair of domains, averaged over task 0's classes."""
-    domains, learner = _domains(run, run.plan.sequence.tasks[0]), run.learner(run.task)
-    features = {name: run.inference.features(learner, samples) for name, samples in domains.items()}
+    domains = _domains(run, run.saved.manifest.tasks[0])
+    features = _features(run, run.task, domains)
     gaps = {}
     for pair in combinations(domains, 2):
         shared = np.intersect1d(domains[pair[0]].labels, domains[pair[1]].labels)
@@ -47,16 +45,14 @@ def embeddings(run: StoredRun, name: str | None) -> dict[str, Any]:
     """Fig. 5: a t-SNE of one class's domains after each task."""
     from sklearn.manifold import TSNE
 
-    tasks = run.plan.sequence.tasks[: run.task + 1]
-    classes = run.plan.sequence.classes[: tasks[-1].stop]
+    tasks, classes = run.saved.manifest.tasks, run.saved.manifest.classes
     name = classes[0] if name is None else name
     if name not in classes:
         raise UserError(unknown("class", name, classes))
     label = classes.index(name)
     domains, panels = _domains(run, range(label, label + 1)), []
     for task in (index for index, labels in enumerate(tasks) if label < labels.stop):
-        learner = run.learner(task)
-        features = {domain: run.inference.features(learner, samples) for domain, samples in domains.items()}
+        features = _features(run, task, domains)
         stacked = torch.cat(list(features.values())).numpy()
         points = TSNE(perplexity=min(30, len(stacked) / 3), random_state=0).fit_transform(stacked)
         parts = np.split(points, np.cumsum([len(each) for each in features.values()])[:-1])
@@ -65,21 +61,27 @@ def embeddings(run: StoredRun, name: str | None) -> dict[str, Any]:
     return {"class": name, "tasks": panels}
 
 
+def _features(run: StoredRun, task: int, domains: dict[str, Samples]) -> dict[str, Tensor]:
+    learner = run.classifier(task).learner
+    return {name: run.inference.mean_features(learner, samples) for name, samples in domains.items()}
+
+
 def _domains(run: StoredRun, labels: range) -> dict[str, Samples]:
     """The classes all come from one task. Training images that became exemplars count as memory only."""
-    sequence = run.plan.sequence
-    saved = run.folder.task(next(index for index, task in enumerate(sequence.tasks) if labels.start in task))
-    check_data(run.plan, saved, ("train",))
-    exemplars, exemplar_labels, ranks = saved.exemplars()
-    rows = np.flatnonzero(np.isin(exemplar_labels, labels) & (ranks < run.plan.quota(run.task)))
+    sequence = recipe_data(run.folder, run.method, {"train": labels, "test": labels}).sequence
+    saved = run.folder.task(
+        next(at for at, task in enumerate(run.saved.manifest.tasks) if labels.start in task)
+    )
+    (exemplars, exemplar_labels), ranks = saved.exemplars()
+    rows = np.flatnonzero(np.isin(exemplar_labels, labels) & (ranks < run.saved.manifest.exemplars_per_class))
     memory = [exemplars[row] for row in rows]
     remembered, domains = set(map(encode, memory)), {}
     for domain, split in (("train", sequence.train), ("test", sequence.test)):
-        images, found = images_of(split, labels)
+        images, found = split.images_of(labels)
         firsts = (row for label in labels for row in np.flatnonzero(found == label)[:MAX_IMAGES])
         kept = [row for row in firsts if domain == "test" or encode(images[row]) not in remembered]
-        domains[domain] = run.loader.samples([images[row] for row in kept], found[kept])
-    domains["memory"] = run.loader.samples(memory, exemplar_labels[rows])
+        domains[domain] = run.inference.loader.samples([images[row] for row in kept], found[kept])
+    domains["memory"] = run.inference.loader.samples(memory, exemplar_labels[rows])
     if empty := [domain for domain, samples in domains.items() if not len(samples)]:
         raise UserError(
             f"This analysis compares exemplars with other images, but there are no {empty[0]} images."

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from clt.data.scenario import images_of
-from clt.engine.evaluation import check_data
-from clt.engine.stored import StoredRun
+from clt.engine.classifier import Classifier
+from clt.engine.held_out import HeldOut
+from clt.engine.stored import StoredRun, recipe_data
 from clt.models.learner import Learner
 from clt.randomness import Seeds
 
@@ -28,17 +28,18 @@ def noisy(learner: Learner, level: float, rng: np.random.Generator) -> Learner:
 
 def accuracy_under_noise(run: StoredRun, levels: list[float]) -> dict[str, Any]:
     """On training images of every class seen, as in the paper."""
-    check_data(run.plan, run.folder.task(run.task), ("train",))
-    tasks, train = run.plan.sequence.tasks[: run.task + 1], run.plan.sequence.train
+    labels = range(len(run.saved.manifest.classes))
+    train = recipe_data(run.folder, run.method, {"train": labels}).sequence.train
     kept = np.zeros(len(train.labels), dtype=bool)
-    for label in range(tasks[-1].stop):
+    for label in labels:
         kept[np.flatnonzero(train.labels == label)[:IMAGES_PER_CLASS]] = True
-    samples = run.loader.samples(*images_of(train.keeping(kept), range(tasks[-1].stop)))
-    learner, rows = run.learner(run.task), []
+    images, clean, rows = HeldOut(run.inference), run.classifier(run.task), []
+    images.add(train.keeping(kept).images_of(labels))
     for level in levels:
         draws = (
-            noisy(learner, level, Seeds((draw,)).generator("noise")) for draw in range(DRAWS if level else 1)
+            noisy(clean.learner, level, Seeds((draw,)).generator("noise"))
+            for draw in range(DRAWS if level else 1)
         )
-        scores = [run.inference.evaluate(each, samples, tasks)[None]["accuracy"] for each in draws]
+        scores = [run.score(Classifier(each, clean.plugins), images)["accuracy"] for each in draws]
         rows.append({"level": level, "accuracy": fmean(scores), "deviation": pstdev(scores)})
     return {"task": run.task, "noise": rows}

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from clt.cli.options import AsJson, BranchName, DataDir, Device, FinishedTask, Run
+from clt.cli.options import AsJson, BranchName, DataDir, Device, FinishedTask, PluginFiles, Run
 from clt.errors import UserError, unknown
 
 NOISE_LEVELS = [0, 0.05, 0.1, 0.2, 0.3, 0.5]
@@ -37,6 +37,7 @@ def analyze(
     ] = None,
     data: DataDir = None,
     device: Device = "auto",
+    plugin_files: PluginFiles = None,
     as_json: AsJson = False,
 ) -> None:
     """Compute one of the papers' diagnostics for a stored run."""
@@ -46,10 +47,10 @@ def analyze(
         raise UserError("t-SNE needs scikit-learn: pip install scikit-learn")
 
     from clt.analysis import domains, noise, pictures
-    from clt.cli.training import open_stored
+    from clt.engine.stored import open_stored
     from clt.report.tables import print_table
 
-    stored = open_stored(run, branch, task, data, device)
+    stored = open_stored(run, branch, task, device, data, plugin_files or [])
     match analysis:
         case Analysis.MMD:
             result, draw = domains.domain_gaps(stored), pictures.draw_gaps

@@ -1,10 +1,37 @@
-"""`clt recipes`."""
+"""`clt recipes`, `clt plugins` and `clt new-plugin`."""
 
-from clt.recipe.reader import read_document
-from clt.recipe.shipped import shipped_recipes
-from clt.report.tables import print_table
+from typing import Annotated
+
+import typer
 
 
-def list_recipes() -> None:
-    trees = {name: read_document(path.read_bytes(), name).tree for name, path in shipped_recipes().items()}
-    print_table(["Recipe", "Description"], [[name, tree["description"]] for name, tree in trees.items()])
+def recipes() -> None:
+    """List the recipes that come with clt."""
+    from clt.recipe.shipped import description, shipped_recipes
+    from clt.report.tables import print_table
+
+    print_table(
+        ["Recipe", "Description"], [[name, description(path)] for name, path in shipped_recipes().items()]
+    )
+
+
+def plugins(name: Annotated[str | None, typer.Argument(help="Show this plugin's options.")] = None) -> None:
+    """List the installed plugins, or describe one."""
+    from clt.cli.plugin_listing import describe_plugin, list_plugins
+
+    if name:
+        describe_plugin(name)
+    else:
+        list_plugins()
+
+
+def new_plugin(name: Annotated[str, typer.Argument(help="What recipes will call it.")]) -> None:
+    """Write an installable package with a working plugin and its test into clt-NAME/."""
+    from importlib.metadata import entry_points
+
+    from clt.report.console import say
+    from clt.scaffold import write_package
+
+    folder = write_package(name, set(entry_points(group="clt.plugins").names))
+    steps = f"cd {folder}", "pip install --editable . pytest", "pytest", "clt run recipe.yaml"
+    say("\n  ".join([f"Wrote {folder}/. Next:", *steps]))

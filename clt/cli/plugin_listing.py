@@ -4,29 +4,32 @@ import inspect
 import json
 from importlib.metadata import EntryPoint
 
-from clt.engine.plugins import hooks_of, installed_plugins, load_plugin, roles_of
+from clt.engine import discovery
+from clt.engine.plugins import hooks_of, roles_of
 from clt.errors import UserError, unknown
 from clt.report.console import console
 from clt.report.tables import print_facts, print_table
 
 
 def list_plugins() -> None:
-    rows = [[name, _package(entry), _summary(entry)] for name, entry in installed_plugins().items()]
+    rows = [[name, _package(entry), _summary(entry)] for name, entry in discovery.installed_plugins().items()]
     print_table(["Plugin", "Package", "Description"], rows)
 
 
 def describe_plugin(name: str) -> None:
-    installed = installed_plugins()
+    installed = discovery.installed_plugins()
     if name not in installed:
         raise UserError(unknown("plugin", name, installed))
-    plugin = load_plugin(installed[name])
+    plugin = discovery.load_plugin(installed[name])
     console().print(f"{inspect.getdoc(plugin)}\n")
     roles = ", ".join(roles_of(plugin)) or None
     print_facts({"Package": _package(installed[name]), "Hooks": ", ".join(hooks_of(plugin)), "Roles": roles})
     rows = [
         [
             option,
-            "required" if field.is_required() else json.dumps(field.default, default=dict),
+            "required"
+            if field.is_required()
+            else json.dumps(field.get_default(call_default_factory=True), default=str),
             field.description,
         ]
         for option, field in plugin.model_fields.items()
@@ -42,6 +45,6 @@ def _package(entry: EntryPoint) -> str:
 
 def _summary(entry: EntryPoint) -> str:
     try:
-        return (load_plugin(entry).__doc__ or "").partition("\n")[0]
+        return (discovery.load_plugin(entry).__doc__ or "").partition("\n")[0]
     except UserError as error:
         return str(error)

@@ -1,144 +1,158 @@
 """`clt run`, `clt resume` and `clt eval`."""
 
 import json
+import re
 from pathlib import Path
+from typing import Annotated
 
-import numpy as np
+import typer
 
-from clt.engine.building import check_architecture
-from clt.engine.evaluation import check_data
-from clt.engine.plan import Plan, make_plan
-from clt.engine.sequence import Sequence
-from clt.engine.stored import StoredRun, locate_model
-from clt.errors import UserError
-from clt.recipe.loading import LoadedRecipe
-from clt.report.console import console, say
-from clt.report.progress import shown_progress
-from clt.report.tables import print_facts, print_results, print_scores, print_table
-from clt.store.run_folder import RunFolder
-
-NAMES_SHOWN = 3
-
-
-def describe(loaded: LoadedRecipe) -> None:
-    plan = _plan(loaded)
-    recipe, sequence = plan.recipe, plan.sequence
-    parameters = sum(parameter.numel() for parameter in check_architecture(plan).parameters())
-    print_facts(
-        {
-            "Data": f"{recipe.data.root} ({sequence.description})",
-            "Model": f"{recipe.model.backbone} at {recipe.data.image_size} pixels, {parameters:,} parameters",
-            "Plugins": ", ".join(recipe.plugins),
-            "Branches": ", ".join(branch.name for branch in plan.branches[-1]),
-        }
-    )
-    rows = [
-        [
-            index,
-            len(labels),
-            plan.new_images(index),
-            plan.exemplars_before(index),
-            int(sequence.test_counts[: labels.stop].sum()),
-            plan.branches[index][0].schedule.epochs,
-            _some([sequence.classes[label] for label in labels]),
-        ]
-        for index, labels in enumerate(sequence.tasks)
-    ]
-    console().print()
-    print_table(["Task", "Classes", "Images", "Memory", "Test", "Epochs", "New classes"], rows)
+from clt.cli.options import (
+    AsJson,
+    Assignments,
+    BranchName,
+    DataDir,
+    Device,
+    Devices,
+    FinishedTask,
+    PluginFiles,
+    Run,
+)
+from clt.errors import UserError, some
+from clt.report.console import emit, say, under_torchrun
 
 
-def run(loaded: LoadedRecipe, out: Path | None) -> None:
-    plan = _plan(loaded)
-    check_architecture(plan)
-    with shown_progress() as progress:
-        sequence = Sequence(plan, progress)
-        folder = RunFolder(out) if out else RunFolder.named_after(loaded.name)
-        folder.check_usable_for(plan.recipe, len(plan.branches))  # before a lock file is left in it
-        with folder.locked():
-            folder.check_usable_for(plan.recipe, len(plan.branches))
-            folder.write_recipe(plan.recipe)
-            sequence.run(folder)
-    _print_outcome(folder, plan)
+def run(
+    recipe: Annotated[str, typer.Argument(help="A recipe's path, or a name from `clt recipes`.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, a new folder under ./runs.")
+    ] = None,
+    data: DataDir = None,
+    assignments: Assignments = None,
+    seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="Train once for each seed.")] = None,
+    base: Annotated[Path | None, typer.Option(metavar="RUN", help="Take task 0 from this run.")] = None,
+    devices: Devices = 1,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and print the plan.")] = False,
+) -> None:
+    """Train a recipe's sequence of tasks, or every run of a sweep."""
+    from clt.recipe.loading import load_recipe
+    from clt.recipe.sweep import load_sweep
+
+    if sweep := load_sweep(recipe, assignments or [], data, _seeds(seeds)):
+        _refuse_for_sweep({"--base": base, "--devices": devices > 1 or under_torchrun()})
+        from clt.cli import sweeping
+
+        return sweeping.describe(sweep) if dry_run else sweeping.start(sweep, out)
+    loaded = load_recipe(recipe, assignments or [], data)
+
+    from clt import ranks
+    from clt.cli import outcomes
+    from clt.engine import runs
+    from clt.report.progress import shown_progress
+
+    if dry_run:
+        return outcomes.describe(loaded, base)
+    if _launches(devices, loaded.recipe.device):
+        return None
+    with ranks.joined(), shown_progress() as progress:
+        folder = runs.start(loaded, out, progress, base)
+    return outcomes.print_outcome(folder, loaded.recipe)
 
 
 def resume(
-    path: Path | None, task: int | None, out: Path | None, data: Path | None, device: str | None
+    run: Run = None,
+    task: Annotated[
+        int | None, typer.Option(metavar="N", help="Train from task N on, from task N-1's files.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Continue in this new folder.")] = None,
+    data: DataDir = None,
+    device: Annotated[str | None, typer.Option(help="Another device than the recipe's.")] = None,
+    devices: Devices = 1,
+    assignments: Assignments = None,
+    plugin_files: PluginFiles = None,
 ) -> None:
-    folder = source = _open(path)
-    finished = source.finished_tasks()
-    plan = _plan(_stored_recipe(source, data, device))
-    first = finished if task is None else _in_range(task, min(finished + 1, len(plan.branches)), "start from")
-    if first:
-        check_data(plan, source.task(first - 1), ("train", "test"))
-    say(f"The stored {source.path / 'recipe.yaml'} rules; later edits to the original recipe have no effect.")
-    with shown_progress() as progress:
-        sequence = Sequence(plan, progress)
-        if out or first < finished:
-            folder = RunFolder(out) if out else RunFolder.named_after(f"{source.path.name}-from-task-{first}")
-            if not folder.is_empty():
-                raise UserError(f"{folder.path} is not empty. Choose another --out.")
-        with folder.locked():
-            if folder is not source:
-                folder.write_recipe(plan.recipe)
-                folder.copy_tasks(source, first)
-            sequence.run(folder)
-    _print_outcome(folder, plan)
+    """Continue a run or a sweep from its last saved epoch, or train a run's later tasks anew."""
+    from clt.recipe.protocol import is_incidental
+    from clt.recipe.reader import read_assignment
+    from clt.recipe.tree import flattened
+    from clt.store.folder import find_folder
+    from clt.store.run_folder import RunFolder
+    from clt.store.sweep_folder import SweepFolder
+
+    changes = [*(assignments or []), *([f"device={device}"] if device else [])]
+    if fixed := [
+        key for each in changes for key in flattened(read_assignment(each).tree) if not is_incidental(key)
+    ]:
+        raise UserError(f"Changing {some(fixed)} would make it another experiment. Start a new run for that.")
+    path = find_folder(run)
+    if (sweep := SweepFolder(path)).exists():
+        _refuse_for_sweep(
+            {"--task": task is not None, "--out": out, "--devices": devices > 1 or under_torchrun()}
+        )
+        from clt.cli import sweeping
+
+        return sweeping.finish(sweep, sweeping.Changes(changes, data, plugin_files or []))
+    source = RunFolder(path)
+    loaded = source.recipe(changes, data, plugin_files or [])
+
+    from clt import ranks
+    from clt.cli import outcomes
+    from clt.engine import runs
+    from clt.report.progress import shown_progress
+
+    if _launches(devices, loaded.recipe.device):
+        return None
+    say(f"The stored {path / 'recipe.yaml'} rules; later edits to the original recipe have no effect.")
+    with ranks.joined(), shown_progress() as progress:
+        folder = runs.resume(source, loaded, progress, task, out)
+    return outcomes.print_outcome(folder, loaded.recipe)
 
 
-def open_stored(
-    path: Path | None, branch: str | None, task: int | None, data: Path | None, device: str | None
-) -> StoredRun:
-    folder = _open(path)
-    finished = folder.finished_tasks()
-    if not finished:
-        raise UserError(f"{folder.path} has no finished task yet. Continue it with: clt resume {folder.path}")
-    task = finished - 1 if task is None else _in_range(task, finished, "evaluate")
-    locate_model(folder.task(task), branch)  # a wrong name is reported before the data is read
-    loaded = _stored_recipe(folder, data, device)
-    return StoredRun(folder, make_plan(loaded.recipe, loaded.places), task, branch)
+def evaluate(
+    run: Run = None,
+    branch: BranchName = None,
+    task: FinishedTask = None,
+    data: DataDir = None,
+    device: Device = "auto",
+    devices: Devices = 1,
+    plugin_files: PluginFiles = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute a task's accuracy again, from its checkpoint files."""
+    from clt import ranks
+    from clt.engine.stored import open_stored
+    from clt.report.tables import print_facts, print_scores
 
-
-def evaluate(run: StoredRun, as_json: bool) -> None:
-    result = run.evaluate()
+    if _launches(devices, device):
+        return
+    with ranks.joined():
+        result = open_stored(run, branch, task, device, data, plugin_files or []).evaluate()
     if as_json:
-        print(json.dumps(result))
+        emit(json.dumps(result))
     else:
         print_facts({"Branch": result["branch"]})
         print_scores([result])
 
 
-def _plan(loaded: LoadedRecipe) -> Plan:
-    plan = make_plan(loaded.recipe, loaded.places)
-    if untested := [plan.sequence.classes[label] for label in np.flatnonzero(plan.sequence.test_counts == 0)]:
-        say(f"Note: {len(untested)} class(es) have no test images, so no accuracy: {_some(untested)}")
-    for branch in plan.branches[-1] if len(plan.branches) > 1 else []:
-        if branch.trained_as != branch.name:
-            say(f"Note: the branches {branch.trained_as} and {branch.name} have the same settings.")
-    return plan
+def _seeds(text: str | None) -> list[int]:
+    words = re.split(r"[,\s]+", text.strip(" ,")) if text is not None else []
+    if not all(word.isdecimal() for word in words):
+        raise UserError(
+            f"--seeds takes whole numbers with commas between them, as in 0,1,2, but got '{text}'."
+        )
+    return list(map(int, words))
 
 
-def _open(path: Path | None) -> RunFolder:
-    folder = RunFolder.existing(path)
-    if path is None:
-        say(f"Using the newest run: {folder.path}")
-    return folder
+def _refuse_for_sweep(given: dict[str, object]) -> None:
+    for option in (option for option, value in given.items() if value):
+        raise UserError(f"{option} is for a single run. A sweep uses all GPUs and shares task 0 by itself.")
 
 
-def _stored_recipe(folder: RunFolder, data: Path | None, device: str | None) -> LoadedRecipe:
-    return folder.recipe([f"device={device}"] if device else [], data)
+def _launches(devices: int, device: str) -> bool:
+    """Whether the command has been carried out by several processes, of which this was the parent."""
+    if devices == 1 or under_torchrun():
+        return False
+    from clt.cli.launch import launch
 
-
-def _in_range(task: int, count: int, purpose: str) -> int:
-    if not 0 <= task < count:
-        raise UserError(f"Cannot {purpose} task {task} of this run. Valid choices: 0 to {count - 1}.")
-    return task
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:NAMES_SHOWN]) + (", ..." if len(names) > NAMES_SHOWN else "")
-
-
-def _print_outcome(folder: RunFolder, plan: Plan) -> None:
-    print_results(folder.metrics(), plan.recipe.published)
-    say(f"Saved in {folder.path}")
+    launch(devices, device)
+    return True

@@ -4,6 +4,8 @@ Draws are made on the host, so they are the same on any device and never make th
 """
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clt.data.boxes import DRAWS_PER_BOX, random_box
+from clt.data.operations import OPERATIONS, brightness, contrast, operate, per_image, saturation, warp
 from clt.data.samples import upload
 from clt.recipe.schema import SMALL_IMAGE, Augmenter
 
@@ -30,7 +33,7 @@ def crop(images: Tensor, rng: Generator) -> Tensor:
         left, top, width, height = boxes.T / size
         zero = np.zeros(count)
         matrices = np.stack([width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1], axis=1)
-        return _warp(images, matrices.reshape(-1, 2, 3), "bilinear", "border")
+        return warp(images, matrices.reshape(-1, 2, 3), "bilinear", "border")
     pad = round(size / 8)
     padded = F.pad(images.permute(0, 2, 3, 1), (0, 0, pad, pad, pad, pad))
     windows = padded.unfold(1, size, 1).unfold(2, size, 1).permute(0, 1, 2, 4, 5, 3)
@@ -49,8 +52,8 @@ def flip(images: Tensor, rng: Generator) -> Tensor:
 
 def jitter(images: Tensor, rng: Generator) -> Tensor:
     """Scales brightness, contrast and saturation by up to 40%."""
-    for adjust in (_brightness, _contrast, _saturation):
-        images = adjust(images, _each(rng.uniform(1 - JITTER, 1 + JITTER, len(images)), images))
+    for adjust in (brightness, contrast, saturation):
+        images = adjust(images, per_image(rng.uniform(1 - JITTER, 1 + JITTER, len(images)), images))
     return images
 
 
@@ -64,36 +67,28 @@ def erase(images: Tensor, rng: Generator) -> Tensor:
     return images.masked_fill(box_mask(start, start + extent, images), 128)
 
 
+def cutout(images: Tensor, rng: Generator) -> Tensor:
+    """DeVries and Taylor (2017): greys out a square of half the side, which may hang over the edge."""
+    size = images.shape[-1]
+    centre = rng.integers(size, size=(2, len(images)))
+    return images.masked_fill(box_mask(centre - size // 4, centre + size // 4, images), 128)
+
+
 def randaugment(images: Tensor, rng: Generator) -> Tensor:
     """Cubuk et al. (2020), with torchvision's fourteen operations: two for each image, at magnitude 9."""
-    from torchvision.transforms.v2 import functional as tv
-
-    strength = RANDAUGMENT_STRENGTH
-    colour: list[Callable[[Tensor, Tensor], Tensor]] = [
-        _brightness,
-        _contrast,
-        _saturation,
-        lambda x, factor: _blend(x, tv.adjust_sharpness(x, 0.0), factor),
-        lambda x, _: tv.posterize(x, 8 - round(4 * strength)),
-        lambda x, _: tv.solarize(x, 255 * (1 - strength)),
-        lambda x, _: tv.autocontrast(x),
-        lambda x, _: tv.equalize(x),
-        lambda x, _: x,
-    ]
-    images = images.clone()
     for _ in range(RANDAUGMENT_OPERATIONS):
-        operations = rng.integers(len(colour) + 5, size=len(images))
-        signed = strength * rng.choice([-1, 1], len(images))
-        # All five geometric operations are one warp.
-        groups = np.minimum(operations, len(colour))
-        for group in np.unique(groups):
-            rows = np.flatnonzero(groups == group)
-            picked = upload(rows, images)
-            if group < len(colour):
-                images[picked] = colour[group](images[picked], _each(1 + 0.9 * signed[rows], images))
-            else:
-                matrices = _geometric(operations[rows] - len(colour), signed[rows])
-                images[picked] = _warp(images[picked], matrices, "nearest", "zeros")
+        names = rng.choice([name for name in OPERATIONS if name != "Invert"], len(images))
+        images = operate(images, names, RANDAUGMENT_STRENGTH * rng.choice([-1, 1], len(images)))
+    return images
+
+
+def autoaugment(images: Tensor, rng: Generator) -> Tensor:
+    """Cubuk et al. (2019): CIFAR-10's policy for small images, and ImageNet's for large ones."""
+    policy = _policy("cifar10" if images.shape[-1] <= SMALL_IMAGE else "imagenet")
+    for steps in zip(*(policy[pick] for pick in rng.integers(len(policy), size=len(images))), strict=True):
+        names, chances, levels = zip(*steps, strict=True)
+        strengths = np.array([level or 0 for level in levels]) / 9 * rng.choice([-1, 1], len(images))
+        images = operate(images, np.where(rng.random(len(images)) < chances, names, "Identity"), strengths)
     return images
 
 
@@ -101,8 +96,10 @@ AUGMENTERS: dict[Augmenter, Callable[[Tensor, Generator], Tensor]] = {
     "crop": crop,
     "flip": flip,
     "randaugment": randaugment,
+    "autoaugment": autoaugment,
     "jitter": jitter,
     "erase": erase,
+    "cutout": cutout,
 }
 
 
@@ -113,41 +110,8 @@ def box_mask(start: np.ndarray, stop: np.ndarray, images: Tensor) -> Tensor:
     return rows[:, None, :, None] & columns[:, None, None, :]
 
 
-def _each(values: np.ndarray, images: Tensor) -> Tensor:
-    return upload(values, images).view(-1, 1, 1, 1)
+@cache
+def _policy(name: str) -> list[Any]:
+    from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
-
-def _blend(images: Tensor, other: Tensor, factor: Tensor) -> Tensor:
-    return torch.lerp(other.float(), images.float(), factor).clamp_(0, 255).round_().to(torch.uint8)
-
-
-def _grey(images: Tensor) -> Tensor:
-    red, green, blue = images.split(1, dim=1)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
-
-
-def _brightness(images: Tensor, factor: Tensor) -> Tensor:
-    return _blend(images, torch.zeros_like(factor), factor)
-
-
-def _contrast(images: Tensor, factor: Tensor) -> Tensor:
-    return _blend(images, _grey(images).mean((2, 3), keepdim=True), factor)
-
-
-def _saturation(images: Tensor, factor: Tensor) -> Tensor:
-    return _blend(images, _grey(images), factor)
-
-
-def _geometric(operations: np.ndarray, strength: np.ndarray) -> np.ndarray:
-    """Matrices for: shear in x, shear in y, shift in x, shift in y, rotation."""
-    shear_x, shear_y, shift_x, shift_y, turn = (strength * (operations == index) for index in range(5))
-    cos, sin = np.cos(np.radians(30 * turn)), np.sin(np.radians(30 * turn))
-    reach = 2 * 150 / 331  # the largest shift, in an image that spans -1 to 1
-    rows = [cos, 0.3 * shear_x - sin, reach * shift_x, 0.3 * shear_y + sin, cos, reach * shift_y]
-    return np.stack(rows, axis=1).reshape(-1, 2, 3)
-
-
-def _warp(images: Tensor, matrices: np.ndarray, mode: str, padding: str) -> Tensor:
-    grid = F.affine_grid(upload(matrices, images), list(images.shape), align_corners=False)
-    warped = F.grid_sample(images.float(), grid, mode, padding, align_corners=False)
-    return warped.round_().to(torch.uint8, memory_format=torch.channels_last)
+    return AutoAugment(AutoAugmentPolicy(name)).policies

@@ -16,6 +16,8 @@ class Batch:
     """N x 3 x H x W, uint8."""
     labels: Tensor
     is_memory: Tensor
+    rows: Tensor
+    """Each image's position in `task.samples`."""
     partner_labels: Tensor
     """The label of the image that each one was mixed with."""
     own_share: Tensor

@@ -7,7 +7,6 @@ import numpy as np
 Box = tuple[int, int, int, int]
 """Left, top, width and height, in pixels."""
 
-CENTRE_SHARE = 224 / 256
 ATTEMPTS = 10
 DRAWS_PER_BOX = 2 * ATTEMPTS + 2
 

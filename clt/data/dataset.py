@@ -1,7 +1,8 @@
 """What every data source yields: labels at once, and images on request."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ ImageRef = str | Span | Blob | np.ndarray
 """A file's path, an encoded image, or H x W x 3 pixels."""
 
 
+class Labelled(NamedTuple):
+    images: list[ImageRef]
+    labels: np.ndarray
+
+    def keeping(self, mask: np.ndarray) -> "Labelled":
+        return Labelled([self.images[row] for row in np.flatnonzero(mask)], self.labels[mask])
+
+
 def read_encoded(image: str | Span | Blob) -> bytes:
     if isinstance(image, Blob):
         return image.content
@@ -46,9 +55,28 @@ class Split:
     """Each row's index into the data set's classes, or -1 for a row that belongs to none."""
     read: Callable[[np.ndarray], list[ImageRef]]
     """Takes row numbers in ascending order."""
+    scan: Callable[[np.ndarray], Iterable[ImageRef]] | None = None
+    """A cheaper `read` for images that are looked at once and dropped."""
+
+    @classmethod
+    def of(cls, images: Mapping[str, Sequence[ImageRef]], classes: Sequence[str]) -> "Split":
+        """From each class's images, by name."""
+        joined = [image for name in classes for image in images.get(name, [])]
+        labels = np.repeat(np.arange(len(classes)), [len(images.get(name, [])) for name in classes])
+        return cls(labels, lambda rows: [joined[row] for row in rows])
 
     def keeping(self, mask: np.ndarray) -> "Split":
-        return Split(np.where(mask, self.labels, -1), self.read)
+        return replace(self, labels=np.where(mask, self.labels, -1))
+
+    def relabelled(self, new_labels: Sequence[int] | np.ndarray) -> "Split":
+        return replace(self, labels=np.append(new_labels, -1)[self.labels])  # the last entry keeps -1 at -1
+
+    def counts(self, classes: int) -> np.ndarray:
+        return np.bincount(self.labels[self.labels >= 0], minlength=classes)
+
+    def images_of(self, labels: range) -> Labelled:
+        rows = np.flatnonzero((self.labels >= labels.start) & (self.labels < labels.stop))
+        return Labelled(self.read(rows), self.labels[rows])
 
 
 @dataclass(frozen=True)
@@ -57,4 +85,9 @@ class Dataset:
     classes: list[str]
     """Names, in the data's standard order."""
     train: Split
-    test: Split | None
+    test: Split | None = None
+
+
+def class_name(text: str) -> str:
+    """macOS stores an accent apart from its letter, and a spreadsheet's cell may end in a space."""
+    return unicodedata.normalize("NFC", text).strip()

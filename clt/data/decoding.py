@@ -1,66 +1,123 @@
 """From an encoded image to a square view of it."""
 
+import hashlib
 import io
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.data.boxes import CENTRE_SHARE, Box, centre_box, random_box
+from clt.data.boxes import centre_box, random_box
 from clt.data.dataset import Blob, ImageRef, Span, read_encoded
 from clt.data.jpeg import decode_box, is_ordinary_jpeg
 from clt.errors import UserError
-from clt.recipe.schema import SMALL_IMAGE
+
+with suppress(ImportError):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 250_000_000
+# Pillow's own limit is below a 200-megapixel phone's.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, the limit"
+VIEW_MARK = "clt-view"
+"""A PNG's text key that says that the picture is a test view already, and is not to be cropped again."""
 
 
-def decode_view(image: ImageRef, size: int, draws: np.ndarray | None) -> Tensor:
-    """A size x size x 3 uint8 view: a random crop from `draws`, or the test view without them."""
-    share = 1 if size <= SMALL_IMAGE else CENTRE_SHARE
-    choose = partial(centre_box, share=share) if draws is None else partial(random_box, draws=draws)
-    try:
-        crop = torch.from_numpy(_pixels_in_box(image, size, choose).copy())
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
-        raise UserError(f"Cannot read the image {_name(image)}: {reason}. Replace or remove it.") from None
+def decode_view(image: ImageRef, size: int, draws: np.ndarray | None = None, share: float = 1) -> Tensor:
+    """A size x size x 3 uint8 view: a random crop from `draws`, or the centre `share` of the short side."""
+    with _blamed(image):
+        crop = torch.from_numpy(_pixels_in_box(image, size, draws, share).copy())
     if crop.shape[:2] == (size, size):
         return crop
-    resized = F.interpolate(crop[None].permute(0, 3, 1, 2), (size, size), mode="bilinear", antialias=True)
+    mode = "bicubic" if draws is None and len(crop) < size else "bilinear"  # a small image stays sharper
+    resized = F.interpolate(crop[None].permute(0, 3, 1, 2), (size, size), mode=mode, antialias=True)
     return resized[0].permute(1, 2, 0)
+
+
+def fingerprint(image: ImageRef, verify: bool = True) -> bytes:
+    """The SHA-256 of the image's content, after the cheapest check that shows that it is whole."""
+    if isinstance(image, np.ndarray):
+        return hashlib.sha256(image.tobytes()).digest()
+    with _blamed(image):
+        content = read_encoded(image)
+        if verify:
+            picture = _open(content)
+            if picture.format == "PNG":
+                picture.verify()
+            elif picture.format != "WEBP" and not is_ordinary_jpeg(picture, content):  # opening checks a WebP
+                picture.load()
+    return hashlib.sha256(content).digest()
 
 
 def encode(image: ImageRef) -> bytes:
     """The image as a file's content: its own where it has one, and otherwise lossless."""
-    if not isinstance(image, np.ndarray):
-        return read_encoded(image)
-    content = io.BytesIO()
-    Image.fromarray(image).save(content, "PNG")
-    return content.getvalue()
+    return _png(image, PngImagePlugin.PngInfo()) if isinstance(image, np.ndarray) else read_encoded(image)
 
 
-def _pixels_in_box(image: ImageRef, size: int, choose: Callable[[int, int], Box]) -> np.ndarray:
-    if not isinstance(image, np.ndarray):
-        content = read_encoded(image)
-        picture = Image.open(io.BytesIO(content))
-        if is_ordinary_jpeg(picture, content):
-            with suppress(ValueError):  # TurboJPEG refuses rare chroma samplings that are valid
-                return decode_box(picture, content, size, choose)
-        image = _upright_rgb(picture)
-    left, top, width, height = choose(image.shape[1], image.shape[0])
-    return image[top : top + height, left : left + width]
+def encode_view(view: Tensor) -> bytes:
+    """A file whose test view is exactly these H x W x 3 pixels."""
+    (marks := PngImagePlugin.PngInfo()).add_text(VIEW_MARK, "")
+    return _png(view.cpu().numpy(), marks)
 
 
-def _upright_rgb(picture: Image.Image) -> np.ndarray:
-    ImageOps.exif_transpose(picture, in_place=True)
-    if picture.mode.startswith("I;16"):  # `convert` would clip these to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+def upright_rgb(picture: Image.Image) -> np.ndarray:
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
+        picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _pixels_in_box(image: ImageRef, size: int, draws: np.ndarray | None, share: float) -> np.ndarray:
+    content = b"" if isinstance(image, np.ndarray) else read_encoded(image)
+    picture = image if isinstance(image, np.ndarray) else _open(content)
+    is_view = VIEW_MARK in getattr(picture, "info", ())
+    centre = partial(centre_box, share=1 if is_view else share)
+    choose = centre if draws is None else partial(random_box, draws=draws)
+    if isinstance(picture, Image.Image):
+        if is_ordinary_jpeg(picture, content):
+            with suppress(ValueError):  # TurboJPEG refuses rare chroma samplings that are valid
+                return decode_box(picture, content, size, choose)
+        picture = upright_rgb(picture)
+    left, top, width, height = choose(picture.shape[1], picture.shape[0])
+    return picture[top : top + height, left : left + width]
+
+
+def _open(content: bytes) -> Image.Image:
+    picture = Image.open(io.BytesIO(content))
+    if picture.width * picture.height > MAX_PIXELS:
+        raise ValueError(TOO_LARGE)
+    if picture.mode == "F":
+        raise ValueError("its pixels are floating-point numbers, whose range is not known")
+    return picture
+
+
+def _png(pixels: np.ndarray, marks: PngImagePlugin.PngInfo) -> bytes:
+    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG", pnginfo=marks)
+    return content.getvalue()
+
+
+@contextmanager
+def _blamed(image: ImageRef) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+        name = _name(image)
+        reason = TOO_LARGE if isinstance(error, Image.DecompressionBombError) else str(error)
+        if isinstance(error, UnidentifiedImageError):
+            needs_extra = name.lower().endswith((".heic", ".heif")) and "HEIF" not in Image.OPEN
+            reason = (
+                "HEIC needs the `heic` extra: pip install pillow-heif" if needs_extra else "it is no image"
+            )
+        raise UserError(f"Cannot read the image {name}: {reason.strip()}.") from None
 
 
 def _name(image: ImageRef) -> str:

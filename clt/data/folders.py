@@ -1,12 +1,9 @@
-"""ImageNet's layout: one folder for each class, under train/ and val/ or test/."""
+"""One folder for each class: by themselves, or under train/ and val/ or test/ as in ImageNet."""
 
 import os
-import unicodedata
 from pathlib import Path
 
-import numpy as np
-
-from clt.data.dataset import TEST_SPLITS, Dataset, Split
+from clt.data.dataset import TEST_SPLITS, Dataset, Split, class_name
 from clt.errors import UserError
 
 IMAGE_SUFFIXES = (
@@ -17,50 +14,67 @@ SYSTEM_PREFIXES = (".", "__MACOSX", "@eaDir", "$RECYCLE")
 
 
 def open_folders(root: Path) -> Dataset | None:
-    splits = {folder.name.lower(): folder for folder in sorted(root.iterdir()) if folder.is_dir()}
-    if "train" not in splits:
-        return None
-    train = _images_by_class(splits["train"])
-    if not train:
-        raise UserError(
-            f"{splits['train']} holds no class folders with images. Use one folder for each class."
-        )
-    classes = sorted(train)
+    splits = {folder.name.lower(): folder for folder in _subfolders(root)}
     candidates = [splits[name] for name in TEST_SPLITS if name in splits]
+    train = _images_by_class(splits["train"]) if "train" in splits else {}
+    if not train:
+        return _without_splits(root)  # a class may be called "train"
     for folder in candidates:
         if test := _images_by_class(folder):
-            if strangers := sorted(test.keys() - train.keys()):
-                raise UserError(
-                    f"{folder} has {len(strangers)} class(es) that {splits['train']} lacks, such as "
-                    f"'{strangers[0]}'. Classes are matched by name: rename or remove them."
-                )
-            description = f"class folders, tested on {folder.name}/"
-            return Dataset(description, classes, _split(train, classes), _split(test, classes))
-    if candidates:
+            classes = sorted(train | test)
+            description = f"class folders{_strays(splits['train'])}, tested on {folder.name}/"
+            return Dataset(description, classes, Split.of(train, classes), Split.of(test, classes))
+    if flat := [folder for folder in candidates if images_under(folder)]:
         raise UserError(
-            f"{candidates[-1]} holds no class folders. Move each image into a folder named after its class, "
+            f"{flat[-1]} holds no class folders. Move each image into a folder named after its class, "
             "as in train/. For ImageNet, torchvision.datasets.ImageNet(root, 'val') unpacks them so."
         )
-    return Dataset("class folders", classes, _split(train, classes), None)
+    if others := [folder for name, folder in splits.items() if name != "train" and images_under(folder)]:
+        raise UserError(
+            f"{splits['train']} could be a split or a class, since {others[0].name}/ lies beside it. "
+            "Name the test split test/, or point at train/ itself, or take the subfolders out of the class."
+        )
+    return Dataset(f"class folders{_strays(splits['train'])}", sorted(train), Split.of(train, sorted(train)))
 
 
-def _images_by_class(split: Path) -> dict[str, list[str]]:
-    folders = (f for f in split.iterdir() if f.is_dir() and not f.name.startswith(SYSTEM_PREFIXES))
-    # macOS stores an accent apart from its letter; a recipe has them joined.
-    found = {unicodedata.normalize("NFC", folder.name): _images(folder) for folder in folders}
-    return {name: images for name, images in found.items() if images}
-
-
-def _images(folder: Path) -> list[str]:
+def images_under(folder: Path) -> list[str]:
     images = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
         folders[:] = [name for name in folders if not name.startswith(SYSTEM_PREFIXES)]
-        wanted = (name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and name[0] != ".")
-        images += [f"{parent}{os.sep}{name}" for name in wanted]
+        images += [f"{parent}{os.sep}{name}" for name in files if _is_image(name)]
     return sorted(images)
 
 
-def _split(images: dict[str, list[str]], classes: list[str]) -> Split:
-    paths = [path for name in classes for path in images.get(name, [])]
-    labels = np.repeat(np.arange(len(classes)), [len(images.get(name, [])) for name in classes])
-    return Split(labels, lambda rows: [paths[row] for row in rows])
+def _without_splits(root: Path) -> Dataset | None:
+    images = _images_by_class(root)
+    if images and {name.lower() for name in images} <= {"train", *TEST_SPLITS}:
+        raise UserError(f"{root / min(images)} holds no class folders. Use one folder for each class.")
+    classes = sorted(images)
+    return Dataset(f"class folders{_strays(root)}", classes, Split.of(images, classes)) if images else None
+
+
+def _images_by_class(split: Path) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for folder in _subfolders(split):
+        if images := images_under(folder):
+            found.setdefault(class_name(folder.name), []).extend(images)
+    return found
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(
+        each for each in folder.iterdir() if each.is_dir() and not each.name.startswith(SYSTEM_PREFIXES)
+    )
+
+
+def _strays(folder: Path) -> str:
+    count = sum(_is_image(each.name) and each.is_file() for each in folder.iterdir())
+    return f", leaving out {count} image(s) that lie in none" if count else ""
+
+
+def _is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+
+
+def _raise(error: OSError) -> None:
+    raise error  # by default a folder that cannot be read is skipped in silence

@@ -15,11 +15,12 @@ BASELINE_FRAME = b"\xff\xc0"
 REDUCTIONS = (8, 4, 2)
 
 
-def is_ordinary_jpeg(picture: Image.Image, content: bytes) -> bool:
-    """A file that is cut short is left to Pillow, which refuses it."""
-    return (
-        picture.format in ("JPEG", "MPO") and picture.mode in ("RGB", "L") and content.endswith(END_OF_IMAGE)
-    )
+def is_ordinary_jpeg(picture: Any, content: bytes) -> bool:
+    """A file that is cut short is left to Pillow, which refuses it. `picture` was just opened."""
+    if picture.format not in ("JPEG", "MPO") or picture.mode not in ("RGB", "L"):
+        return False
+    # Phones append data after the end. The search starts behind the header, which may hold a thumbnail.
+    return content.endswith(END_OF_IMAGE) or content.find(END_OF_IMAGE, picture.fp.tell()) >= 0
 
 
 def decode_box(

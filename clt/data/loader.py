@@ -1,15 +1,19 @@
 """Brings images to the device: from its own memory if they are small, and through workers if not."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from clt import ranks
 from clt.data.augmenters import AUGMENTERS
 from clt.data.boxes import DRAWS_PER_BOX
 from clt.data.dataset import ImageRef
@@ -22,6 +26,8 @@ from clt.recipe.schema import SMALL_IMAGE, Augmenter, Data
 IMAGES_PER_JOB = 64
 IMAGES_WORTH_A_WORKER = 1000
 
+T = TypeVar("T")
+R = TypeVar("R")
 Job = list[tuple[ImageRef, np.ndarray | None]]
 
 
@@ -37,44 +43,66 @@ class Request(NamedTuple):
 
 class Loader:
     def __init__(self, data: Data, device: torch.device, workers: int, total_images: int) -> None:
-        assert data.image_size is not None
-        self.size = data.image_size
+        assert data.image_size and data.centre_crop
+        self.size, self.share = data.image_size, data.centre_crop
         self.device = device
         self.workers = workers
         self.capacity = data.resident_mb * 2**20 // (3 * self.size**2)
         self.resident = self.size <= SMALL_IMAGE and total_images <= self.capacity
 
-    def samples(self, images: list[ImageRef], labels: np.ndarray, ranks: np.ndarray | None = None) -> Samples:
-        """With `ranks` the images are exemplars."""
-        is_memory = np.full(len(labels), ranks is not None)
-        ranks = np.full(len(labels), NOT_KEPT) if ranks is None else ranks
-        return Samples(images, labels, is_memory, ranks, self._decode_all(images if self.resident else []))
+    def samples(
+        self, images: list[ImageRef], labels: np.ndarray, ranked: np.ndarray | None = None
+    ) -> Samples:
+        """With ranks, the images are exemplars."""
+        is_memory = np.full(len(labels), ranked is not None)
+        ranked = np.full(len(labels), NOT_KEPT) if ranked is None else ranked
+        return Samples(images, labels, is_memory, ranked, self.decode_all(images if self.resident else []))
+
+    def nothing(self) -> Samples:
+        return self.samples([], np.empty(0, dtype=np.int64))
 
     def with_decoded_memory(self, samples: Samples) -> Samples:
         """Decodes the exemplars' test views once, as many as fit. Exemplars are the first rows."""
         if self.resident:
             return samples
         count = min(int(samples.is_memory.sum()), self.capacity)
-        return replace(samples, pixels=self._decode_all(samples.images[:count]))
+        return replace(samples, pixels=self.decode_all(samples.images[:count]))
 
-    def test_views(self, samples: Samples, batch_size: int) -> Iterator[Tensor]:
-        batches = (
-            np.arange(at, min(at + batch_size, len(samples))) for at in range(0, len(samples), batch_size)
-        )
-        requests = (Request(rows, [], np.zeros(len(rows), dtype=bool), Seeds(())) for rows in batches)
-        return self.fetch(samples, requests, len(samples))
+    def decode_all(self, images: list[ImageRef]) -> Tensor:
+        """Test views, as N x H x W x 3 uint8."""
+        none = torch.empty(0, self.size, self.size, 3, dtype=torch.uint8, device=self.device)
+        return torch.cat([none, *self._decode(_cut([(image, None) for image in images]), len(images))])
 
-    def fetch(self, samples: Samples, requests: Iterable[Request], total: int) -> Iterator[Tensor]:
-        """Yields N x 3 x H x W uint8 batches. `total` is about how many images the requests hold."""
+    def test_views(self, samples: Samples, rows: range, batch_size: int) -> Iterator[Tensor]:
+        batches = (np.array(rows[at : at + batch_size]) for at in range(0, len(rows), batch_size))
+        requests = (Request(each, [], np.zeros(len(each), dtype=bool), Seeds(())) for each in batches)
+        return self.fetch(samples, requests, len(rows))
+
+    def fetch(
+        self, samples: Samples, requests: Iterable[Request], total: int, together: bool = False
+    ) -> Iterator[Tensor]:
+        """Yields N x 3 x H x W uint8 batches. `total` is about how many images the requests hold.
+
+        With `together`, every rank makes the same requests, and each decodes its share for all.
+        """
         if self.resident:
             for request in requests:
                 yield self._augment(samples.pixels[upload(request.rows, samples.pixels)], request)
             return
+
+        def own(count: int) -> range:
+            return ranks.shares(count)[ranks.rank()] if together else range(count)
+
         ahead, behind = itertools.tee(requests)
-        decoded = self._decode((job for request in ahead for job in self._jobs(samples, request)), total)
+        wanted = (self._to_decode(samples, request) for request in ahead)
+        jobs = (job for views in wanted for job in _cut([views[at] for at in own(len(views))]))
+        decoded = self._decode(jobs, total)
         for request in behind:
             cached = self._cached(samples, request)
-            parts = list(itertools.islice(decoded, -(-int((~cached).sum()) // IMAGES_PER_JOB)))
+            count = int((~cached).sum())
+            parts = list(itertools.islice(decoded, -(-len(own(count)) // IMAGES_PER_JOB)))
+            if together and count and ranks.count() > 1:
+                parts = [ranks.gather(torch.cat([samples.pixels[:0], *parts]), ranks.shares(count))]
             images = torch.cat([samples.pixels[upload(request.rows[cached], samples.pixels)], *parts])
             if cached.any():
                 images = images[upload(np.argsort(np.argsort(~cached, kind="stable")), images)]
@@ -87,11 +115,11 @@ class Loader:
     def _cached(self, samples: Samples, request: Request) -> np.ndarray:
         return (request.rows < len(samples.pixels)) & ~self._cropped_in_decoding(request)
 
-    def _jobs(self, samples: Samples, request: Request) -> Iterator[Job]:
+    def _to_decode(self, samples: Samples, request: Request) -> Job:
         draws = request.seeds.generator("crop").random((len(request.rows), DRAWS_PER_BOX))
         cropped = self._cropped_in_decoding(request)
         places = np.flatnonzero(~self._cached(samples, request))
-        return _cut([(samples.images[request.rows[at]], draws[at] if cropped[at] else None) for at in places])
+        return [(samples.images[request.rows[at]], draws[at] if cropped[at] else None) for at in places]
 
     def _augment(self, pixels: Tensor, request: Request) -> Tensor:
         plain = images = pixels.permute(0, 3, 1, 2)
@@ -104,14 +132,10 @@ class Loader:
             return images
         return torch.where(upload(request.augmented, images).view(-1, 1, 1, 1), images, plain)
 
-    def _decode_all(self, images: list[ImageRef]) -> Tensor:
-        none = torch.empty(0, self.size, self.size, 3, dtype=torch.uint8, device=self.device)
-        return torch.cat([none, *self._decode(_cut([(image, None) for image in images]), len(images))])
-
     def _decode(self, jobs: Iterable[Job], total: int) -> Iterator[Tensor]:
         workers = min(self.workers, total // IMAGES_WORTH_A_WORKER)
         results: Iterable[Tensor | UserError] = DataLoader(
-            _Decoder(self.size),
+            _Decoder(self.size, self.share),
             batch_size=None,
             sampler=jobs,
             num_workers=workers,
@@ -125,15 +149,32 @@ class Loader:
 
 
 class _Decoder(Dataset[Tensor | UserError]):
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, share: float) -> None:
+        self.size, self.share = size, share
 
     def __getitem__(self, job: Job) -> Tensor | UserError:
         try:
             # In a worker, default_collate stacks straight into shared memory.
-            return default_collate([decode_view(image, self.size, draws) for image, draws in job])
+            return default_collate(
+                side_by_side(
+                    lambda view: decode_view(view[0], self.size, view[1], self.share), job, self.size
+                )
+            )
         except UserError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+def side_by_side(decode: Callable[[T], R], images: Sequence[T], size: int) -> list[R]:
+    """Large images are decoded on as many threads as torch has, which would otherwise be idle."""
+    if size <= SMALL_IMAGE or torch.get_num_threads() == 1:
+        return list(map(decode, images))
+    return list(_threads(os.getpid()).map(decode, images))
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(torch.get_num_threads())
 
 
 def _cut(views: Job) -> Iterator[Job]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clt.data.dataset import TEST_SPLITS, Blob, Dataset, ImageRef, Span, Split
+from clt.data.dataset import TEST_SPLITS, Blob, Dataset, ImageRef, Span, Split, class_name
 from clt.errors import UserError, unknown
 
 USUAL_LABEL_COLUMNS = ("label", "fine_label", "labels", "class")
@@ -23,7 +23,7 @@ ROWS_PER_READ = 256
 def open_parquet(root: Path, label: str | None) -> Dataset | None:
     # Shards lie in the root, in data/, or in CONFIG/SPLIT/; the shallowest level with any is taken.
     levels = (sorted(root.glob(f"{'[!.]*/' * depth}[!.]*.parquet")) for depth in range(3))
-    files = next(filter(None, levels), None)
+    files = [root] if root.is_file() and root.suffix == ".parquet" else next(filter(None, levels), None)
     if files is None:
         return None
     by_split: dict[str, list[Path]] = {}
@@ -31,6 +31,8 @@ def open_parquet(root: Path, label: str | None) -> Dataset | None:
         words = re.split(r"[^a-z]+", file.relative_to(root).as_posix().lower())
         split = next((word for word in reversed(words) if word in ("train", *TEST_SPLITS)), "")
         by_split.setdefault(split, []).append(file)
+    if set(by_split) == {""}:
+        by_split = {"train": files}
     if "train" not in by_split:
         raise UserError(f"{root} holds parquet files, but none has 'train' in its name or its folder's.")
     if len(folders := sorted({str(file.parent) for file in by_split["train"]})) > 1:
@@ -40,10 +42,13 @@ def open_parquet(root: Path, label: str | None) -> Dataset | None:
     classes = train.classes()
     description = f"parquet, labels from '{train.label}'"
     for name in (name for name in TEST_SPLITS if name in by_split):
-        test = _Shards(by_split[name], train.label).split(classes)
-        if (test.labels >= 0).any():
-            return Dataset(f"{description}, tested on {name}", classes, train.split(classes), test)
-    return Dataset(description, classes, train.split(classes), None)
+        test = _Shards(by_split[name], train.label)
+        if test.classes():
+            classes = list(dict.fromkeys(classes + test.classes()))
+            return Dataset(
+                f"{description}, tested on {name}", classes, train.split(classes), test.split(classes)
+            )
+    return Dataset(description, classes, train.split(classes))
 
 
 class _Shards:
@@ -67,13 +72,11 @@ class _Shards:
 
     def split(self, classes: list[str]) -> Split:
         index = {name: label for label, name in enumerate(classes)}
-        if strangers := [name for name in self.classes() if name not in index]:
-            raise UserError(f"{self.files[0]} has a class that the training data lacks: '{strangers[0]}'.")
         labels = [-1 if value in (None, -1) else index[self._name(value)] for value in self.values]
-        return Split(np.array(labels, dtype=np.int64), self._read)
+        return Split(np.array(labels, dtype=np.int64), self._read, self._blobs)
 
     def _name(self, value: Any) -> str:
-        return self.names[value] if self.names else str(value)
+        return class_name(self.names[value] if self.names else str(value))
 
     def _read(self, rows: np.ndarray) -> list[ImageRef]:
         if sum(file.stat().st_size for file in self.files) <= IN_MEMORY_BYTES:

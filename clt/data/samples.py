@@ -1,12 +1,13 @@
 """A set of labelled images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from clt.data.dataset import ImageRef
+from clt.data.dataset import Blob, ImageRef
+from clt.data.decoding import encode_view
 
 NOT_KEPT = -1
 
@@ -40,6 +41,18 @@ class Samples:
             np.concatenate([self.ranks, other.ranks]),
             torch.cat([self.pixels, other.pixels]) if all_decoded else self.pixels,
         )
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        return self.ranks != NOT_KEPT
+
+    def with_views(self, rows: np.ndarray, views: Tensor) -> "Samples":
+        """Puts these N x H x W x 3 pixels in the place of some images."""
+        images, pixels, decoded = list(self.images), self.pixels.clone(), rows < len(self.pixels)
+        for row, view in zip(rows, views, strict=True):
+            images[row] = Blob("that a plugin made", encode_view(view))
+        pixels[upload(rows[decoded], pixels)] = views[upload(decoded, views)].to(pixels.device)
+        return replace(self, images=images, pixels=pixels)
 
     def keeping(self, mask: np.ndarray) -> "Samples":
         rows = np.flatnonzero(mask)

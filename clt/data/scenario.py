@@ -1,6 +1,5 @@
 """Cuts a data set's classes into a sequence of tasks."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from clt.data.dataset import Dataset, ImageRef, Split
+from clt.data.dataset import Dataset, Split, class_name
 from clt.errors import UserError, unknown
 from clt.recipe.schema import Scenario
 
@@ -25,27 +24,19 @@ class TaskSequence:
 
     @cached_property
     def train_counts(self) -> np.ndarray:
-        return self._per_class(self.train)
+        return self.train.counts(len(self.classes))
 
     @cached_property
     def test_counts(self) -> np.ndarray:
-        return self._per_class(self.test)
-
-    def _per_class(self, split: Split) -> np.ndarray:
-        return np.bincount(split.labels[split.labels >= 0], minlength=len(self.classes))
-
-
-def images_of(split: Split, labels: range) -> tuple[list[ImageRef], np.ndarray]:
-    rows = np.flatnonzero((split.labels >= labels.start) & (split.labels < labels.stop))
-    return split.read(rows), split.labels[rows]
+        return self.test.counts(len(self.classes))
 
 
 def plan_tasks(dataset: Dataset, scenario: Scenario) -> TaskSequence:
     assert dataset.test is not None
     order = class_order(dataset.classes, scenario)
-    position = np.full(len(dataset.classes) + 1, -1)  # the last entry keeps -1 at -1
+    position = np.full(len(dataset.classes), -1)
     position[order] = np.arange(len(order))
-    train, test = (Split(position[split.labels], split.read) for split in (dataset.train, dataset.test))
+    train, test = dataset.train.relabelled(position), dataset.test.relabelled(position)
     tasks = [range(*ends) for ends in pairwise([0, *accumulate(task_sizes(len(order), scenario))])]
     sequence = TaskSequence(dataset.description, [dataset.classes[i] for i in order], tasks, train, test)
     if not sequence.test_counts[tasks[0]].any():
@@ -58,8 +49,8 @@ def class_order(classes: list[str], scenario: Scenario) -> list[int]:
         # The field's seeds, such as 1993, are seeds of NumPy's legacy generator.
         order = np.random.RandomState(scenario.order).permutation(len(classes)).tolist()
     else:
-        index = {unicodedata.normalize("NFC", name): label for label, name in enumerate(classes)}
-        names = [unicodedata.normalize("NFC", name) for name in scenario.order]
+        index = {class_name(name): label for label, name in enumerate(classes)}
+        names = [class_name(name) for name in scenario.order]
         for name, times in Counter(names).items():
             if name not in index:
                 raise UserError(f"scenario.order: {unknown('class', name, classes)}")

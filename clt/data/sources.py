@@ -1,5 +1,6 @@
 """Recognises what `data.root` holds."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,44 +10,71 @@ from clt.data.cifar import load_cifar, open_cifar
 from clt.data.dataset import Dataset
 from clt.data.folders import open_folders
 from clt.data.parquet import open_parquet
-from clt.errors import UserError, unknown
+from clt.data.table import open_table
+from clt.errors import UserError, some, unknown
 from clt.randomness import Seeds
-from clt.recipe.loading import SAMPLE_PREFIX
+from clt.recipe.loading import NAMED_SOURCE
 from clt.recipe.schema import Data
 
 SAMPLES = Path(__file__).with_name("shipped")
-LAYOUTS = """Pass --data DIR, or set data.root, with one of these in the folder:
-  class folders   train/CLASS/*.jpg, and val/CLASS/*.jpg or test/CLASS/*.jpg
+LAYOUTS = """The data may be any of these:
+  class folders   CLASS/*.jpg, or train/CLASS/*.jpg with val/CLASS/*.jpg or test/CLASS/*.jpg
   parquet shards  train-*.parquet, and test-*.parquet or validation-*.parquet
+  a CSV file      with the columns path and label, and perhaps split
   CIFAR archives  cifar-100-python or cifar-10-batches-py, packed or unpacked"""
 
+Source = Callable[[str], Dataset | None]
+"""Opens a `data.root` if it knows it."""
 
-def open_dataset(data: Data) -> Dataset:
-    root = _root(data.root)
-    dataset = None
-    if root.is_dir():
-        dataset = open_parquet(root, data.label) or open_cifar(root, data.download) or open_folders(root)
+
+def open_source(data: Data, first_choice: Source = lambda _: None) -> Dataset:
+    """The data as it is, with or without a test split."""
+    if data.root is None:
+        raise UserError("The recipe names no data. Set data.root, or pass --data DIR.")
+    if dataset := first_choice(data.root):
+        return dataset
+    root = _path(data.root)
+    if root.exists():
+        dataset = open_parquet(root, data.label) or open_cifar(root, data.download)
+        dataset = dataset or (open_folders(root) if root.is_dir() else open_table(root, data.label))
     if dataset is None and data.download:
         dataset = load_cifar(data.download, root, download=True)
     if dataset is None:
         problem = f"{root} holds no data that clt knows." if root.exists() else f"There is no folder {root}."
-        raise UserError("\n".join(filter(None, [problem, data.obtain.strip(), LAYOUTS])))
+        advice = "Name another place; for a recipe or a stored run, with --data DIR."
+        raise UserError("\n".join(filter(None, [f"{problem} {advice}", data.obtain.strip(), LAYOUTS])))
+    return dataset
+
+
+def open_dataset(data: Data, first_choice: Source = lambda _: None) -> Dataset:
+    """The data for a whole sequence of tasks: every class can be learned, and there is a test split."""
+    dataset = open_source(data, first_choice)
+    refuse_untrained(dataset, [])
     if data.validation:
         return _held_out(dataset, data.validation)
     if dataset.test is None:
         raise UserError(
-            f"{root} has no labelled test or validation split. Add one, or hold a tenth of the training "
+            f"{data.root} has no labelled test or validation split. Add one, or hold a tenth of the training "
             "images out with --set data.validation=0.1."
         )
     return dataset
 
 
-def _root(root: str) -> Path:
-    if not root.startswith(SAMPLE_PREFIX):
+def refuse_untrained(dataset: Dataset, known: list[str]) -> None:
+    counts = zip(dataset.classes, dataset.train.counts(len(dataset.classes)), strict=True)
+    if strangers := [f"'{name}'" for name, count in counts if not count and name not in known]:
+        raise UserError(
+            f"The test split has classes that the training images lack: {some(strangers)}. "
+            "Classes are matched by name: rename or remove them."
+        )
+
+
+def _path(root: str) -> Path:
+    if not NAMED_SOURCE.match(root):
         return Path(root)
-    samples = {SAMPLE_PREFIX + folder.name: folder for folder in SAMPLES.iterdir()}
+    samples = {f"sample:{folder.name}": folder for folder in SAMPLES.iterdir()}
     if root not in samples:
-        raise UserError(unknown("sample", root, samples))
+        raise UserError(f"{unknown('data source', root, samples)} For a plugin's source, list the plugin.")
     return samples[root]
 
 

@@ -1,65 +1,105 @@
-"""Loads a plan's test images and scores a task's models on them."""
+"""Scores a task's models on the test images, and calibrates them on the images set aside."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from clt.data.loader import Loader
-from clt.data.samples import Samples
-from clt.data.scenario import images_of
-from clt.engine.inference import Inference
-from clt.engine.plan import Plan
-from clt.engine.runtime import Runtime
-from clt.errors import UserError
-from clt.models.learner import MAIN, Learner
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from clt.engine.classifier import Classifier
+from clt.engine.held_out import HeldOut
+from clt.engine.method import BranchPlan
+from clt.models.learner import MAIN
 from clt.report.metrics import Metrics
-from clt.store.task_folder import TaskFolder, qualified
+from clt.report.tally import Tally
+from clt.store.task_folder import qualified
+
+ROWS = 1000
+BISECTIONS = 30
 
 
-def make_loader(plan: Plan, runtime: Runtime) -> Loader:
-    images = int(plan.sequence.train_counts.sum() + plan.sequence.test_counts.sum())
-    return Loader(plan.recipe.data, runtime.device, runtime.workers, images)
+@dataclass(frozen=True)
+class Score:
+    metrics: Metrics
+    confusion: list[list[int]]
+    temperature: float | None
 
 
 def score_task(
-    plan: Plan, index: int, learners: Mapping[str, Learner], test: Samples, inference: Inference
-) -> dict[str, Any]:
-    """A task's entry in metrics.json."""
-    tasks = plan.sequence.tasks[: index + 1]
-    entry: dict[str, Any] = {"task": index, "classes": tasks[-1].stop}
-    scored: dict[str, dict[str | None, Metrics]] = {}
-    branches: dict[str, Metrics] = {}
-    for branch in plan.branches[index]:
-        if branch.trained_as not in scored:
-            scored[branch.trained_as] = inference.evaluate(learners[branch.name], test, tasks)
-        scores = scored[branch.trained_as]
+    branches: Sequence[BranchPlan],
+    classifiers: Mapping[str, Classifier],
+    tasks: Sequence[range],
+    test: HeldOut,
+    calibration: HeldOut,
+) -> dict[str, Score]:
+    """By the names that `--branch` takes. The run's own answer has the empty name."""
+    named: dict[str, Score] = {}
+    for branch in branches:
+        scores = score(classifiers[branch.name], tasks, test, calibration)
         if branch.name != MAIN:
-            branches[branch.name] = scores[None]
-        branches |= {qualified(branch.name, name): each for name, each in scores.items() if name}
+            named[branch.name] = scores[None]
+        named |= {qualified(branch.name, name): each for name, each in scores.items() if name}
         if branch.answers:
-            entry |= scores[None]
-    return entry | {"branches": branches}
+            named[""] = scores[None]
+    return named
 
 
-def check_data(plan: Plan, saved: TaskFolder, splits: tuple[str, ...]) -> None:
-    """Refuses data whose classes or image counts are not those that the run was trained on."""
-    sequence, manifest = plan.sequence, saved.manifest
-    found = {"train": sequence.train_counts, "test": sequence.test_counts}
-    advice = "Pass --data with the run's own data, or start a new run."
-    for label, name in enumerate(manifest.classes):
-        if sequence.classes[label : label + 1] != [name]:
-            raise UserError(
-                f"The data has changed: class {label} of the order is no longer '{name}'. {advice}"
-            )
-        for split in splits:
-            if (now := found[split][label]) != (then := manifest.images[split][label]):
-                raise UserError(
-                    f"The data has changed: '{name}' has {now} {split} images, not {then}. {advice}"
-                )
+def task_entry(tasks: Sequence[range], scores: Mapping[str, Score]) -> dict[str, Any]:
+    """A task's entry in metrics.json."""
+    branches = {name: each.metrics for name, each in scores.items() if name}
+    return {"task": len(tasks) - 1, "classes": tasks[-1].stop} | scores[""].metrics | {"branches": branches}
 
 
-def load_test_images(plan: Plan, loader: Loader, tasks: range) -> Samples:
-    """In the order of their classes, however many tasks are read at once."""
-    labels = range(plan.sequence.tasks[tasks[0]].start, plan.sequence.tasks[tasks[-1]].stop)
-    images, found = images_of(plan.sequence.test, labels)
-    order = found.argsort(kind="stable")
-    return loader.samples([images[row] for row in order], found[order])
+@torch.no_grad()
+def score(
+    classifier: Classifier, tasks: Sequence[range], test: HeldOut, calibration: HeldOut | None = None
+) -> dict[str | None, Score]:
+    """Scores each backbone, and under the key None the learner's own answer."""
+    learner = classifier.learner
+    device = learner.mean.device
+    features = {each: each.features(learner) for each in (test, calibration) if each}
+
+    def batches(
+        images: HeldOut, names: list[str], head_alone: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        for at in range(0, len(images.samples), ROWS):
+            rows = {name: features[images][name][at : at + ROWS].to(device) for name in names}
+            labels = torch.from_numpy(images.samples.labels[at : at + ROWS]).to(device)
+            yield classifier.logits(rows, head_alone), labels
+
+    def tally(names: list[str], head_alone: bool = False) -> Tally:
+        counted = Tally(tasks, device)
+        for batch in batches(test, names, head_alone):
+            counted.add(*batch)
+        return counted
+
+    def of(names: list[str]) -> Score:
+        counted, temperature = tally(names), None
+        head = {"head": tally(names, head_alone=True).metrics()} if classifier.bypasses_head else {}
+        if calibration and len(calibration.samples):
+            temperature = fit_temperature(*map(torch.cat, zip(*batches(calibration, names), strict=True)))
+        return Score(counted.metrics() | head, counted.confusion(), temperature)
+
+    scores: dict[str | None, Score] = {name: of([name]) for name in learner.backbones}
+    return scores | {
+        None: scores[learner.answering[0]] if len(learner.answering) == 1 else of(learner.answering)
+    }
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """Guo et al. (2017), with Platt's softened targets: N images all right show no more than (N+1)/(N+2)."""
+    logits, (count, classes) = logits.double(), logits.shape
+    if classes == 1:
+        return 1.0
+    rivals = F.one_hot(labels, classes).bool()
+    nearest_rival = logits.masked_fill(rivals, -torch.inf).amax(dim=1)
+    target = torch.lerp(logits[rivals], nearest_rival, 1 / (count + 2)).mean()
+    # The cross-entropy is convex in 1 / T, and least where the expected logit meets the target's.
+    low, high = -4.0, 4.0
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        expected = ((logits / 10**middle).softmax(dim=1) * logits).sum(dim=1).mean()
+        low, high = (middle, high) if expected > target else (low, middle)
+    return float(f"{10**middle:.4g}")

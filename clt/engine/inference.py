@@ -1,21 +1,26 @@
 """Passes over test views, wholly in float32, so that results are the same on any machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from clt import ranks
 from clt.data.loader import Loader
 from clt.data.samples import Samples
 from clt.engine.runtime import Runtime
 from clt.models.folding import frozen_copy
-from clt.models.learner import Learner, Output
-from clt.report.metrics import Metrics, Tally
+from clt.models.learner import Learner
 
 # Pixels in a batch: what stays in a CPU's cache, and what fills a GPU.
 BATCH_PIXELS = {"cpu": 64 * 32 * 32, "cuda": 128 * 224 * 224}
-MAX_BATCH = 1000
+MIN_BATCH, MAX_BATCH = 8, 1000
+
+
+def inference_batch(runtime: Runtime, image_size: int) -> int:
+    fitting = max(MIN_BATCH, BATCH_PIXELS[runtime.device.type] // image_size**2)
+    return min(fitting, runtime.micro_batch or MAX_BATCH)
 
 
 @dataclass(frozen=True)
@@ -23,33 +28,25 @@ class Inference:
     loader: Loader
     runtime: Runtime
 
-    def features(self, learner: Learner, samples: Samples) -> Tensor:
-        outputs = self._outputs(learner, samples, learner.answering)
-        batches = [_mean([output.features for output in each.values()]).cpu() for each in outputs]
-        return torch.cat([torch.empty(0, learner.width), *batches])
-
-    def evaluate(
-        self, learner: Learner, samples: Samples, tasks: Sequence[range]
-    ) -> dict[str | None, Metrics]:
-        """Scores each backbone, and under the key None the learner's own prediction."""
-        tallies = {name: Tally(tasks, self.runtime.device) for name in (*learner.backbones, None)}
-        labels = torch.from_numpy(samples.labels).to(self.runtime.device)
-        for outputs in self._outputs(learner, samples, list(learner.backbones)):
-            logits: dict[str | None, Tensor] = {name: output.logits for name, output in outputs.items()}
-            logits[None] = _mean([logits[name] for name in learner.answering])
-            batch, labels = labels.tensor_split([len(logits[None])])
-            for name, tally in tallies.items():
-                tally.add(logits[name], batch)
-        return {name: tally.metrics() for name, tally in tallies.items()}
-
-    def _outputs(self, learner: Learner, samples: Samples, names: list[str]) -> Iterator[dict[str, Output]]:
-        frozen = frozen_copy(learner)
-        size = min(MAX_BATCH, max(4, BATCH_PIXELS[self.runtime.device.type] // self.loader.size**2))
-        for images in self.loader.test_views(samples, size):
+    def features(
+        self, learner: Learner, samples: Samples, backbones: Sequence[str], first: int = 0
+    ) -> dict[str, Tensor]:
+        """From the row `first` on, on the CPU. Ranks take whole batches, so their count changes nothing."""
+        size = inference_batch(self.runtime, self.loader.size)
+        parts = ranks.shares(len(samples) - first, size)
+        own = parts[ranks.rank()]
+        frozen = {name: frozen_copy(learner.backbones[name]) for name in backbones} if own else {}
+        found = {name: [torch.empty(0, learner.width)] for name in backbones}
+        for images in self.loader.test_views(samples, range(first + own.start, first + own.stop), size):
             with torch.no_grad(), self.runtime.any_shape():
-                outputs = {name: frozen(images, name) for name in names}
-            yield outputs
+                inputs = learner.normalised(images)
+                for name, backbone in frozen.items():
+                    # A copy, since a class token is a view that would keep all the other tokens alive.
+                    found[name].append(backbone(inputs).features.to("cpu", torch.float32, copy=True))
+        return {name: ranks.gather(torch.cat(batches), parts) for name, batches in found.items()}
 
-
-def _mean(tensors: list[Tensor]) -> Tensor:
-    return torch.stack(tensors).mean(dim=0)
+    def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:
+        """By default, over the backbones that answer."""
+        return torch.stack(
+            list(self.features(learner, samples, backbones or learner.answering).values())
+        ).mean(dim=0)

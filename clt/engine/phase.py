@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from clt.data.samples import Samples
-from clt.engine.step import Step, Stream
+from clt.engine.step import Stream
 from clt.recipe.schema import Augmenter, Schedule
 
 Part = nn.Module | nn.Parameter
@@ -30,5 +30,7 @@ class Phase:
     """Masks the task's samples. In a corrective phase, the new exemplars have their ranks."""
     augment_memory: bool = True
     """If false, exemplars reach the `augment` hook as test views."""
-    losses: Callable[[Step], dict[str, Tensor]] | None = None
-    """Takes the place of every plugin's losses. If they are all detached, the phase changes no weight."""
+    learns: bool = True
+    """If false, the steps only measure, and no weight changes."""
+    interlude: "Phase | None" = None
+    """Trained after each of this phase's epochs, with a fresh optimizer."""

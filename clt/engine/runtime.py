@@ -11,8 +11,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from clt import ranks
 from clt.errors import UserError
 from clt.models.backbone import Backbone, Encoding
+from clt.models.catalog import BUILT_IN
 from clt.recipe.schema import Recipe
 
 MAX_WORKERS = 16
@@ -28,6 +30,11 @@ class Runtime:
     """What backbones train in. Heads, losses and evaluation are always float32."""
     compiled: bool
     workers: int
+    micro_batch: int | None
+
+    @property
+    def can_graph(self) -> bool:
+        return self.device.type == "cuda" and ranks.count() == 1 and not self.micro_batch
 
     def encode(self, backbone: Backbone, images: Tensor) -> Encoding:
         """For batches of any size."""
@@ -53,7 +60,8 @@ class Runtime:
         hardware = (
             torch.cuda.get_device_name(self.device) if on_gpu else f"{torch.get_num_threads()} CPU threads"
         )
-        return f"{hardware}, {str(self.dtype).removeprefix('torch.')}{', compiled' * self.compiled}"
+        several = f"{ranks.count()} ranks of " if ranks.count() > 1 else ""
+        return f"{several}{hardware}, {str(self.dtype).removeprefix('torch.')}{', compiled' * self.compiled}"
 
     def _autocast(self) -> torch.autocast:
         lowered = self.dtype != torch.float32
@@ -67,24 +75,36 @@ def start_runtime(recipe: Recipe, steps: int = 0) -> Runtime:
     if on_gpu:
         _configure_cuda(device, recipe.deterministic)
     _keep_freed_memory()
-    lowered = _has_native_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
+    lowered = recipe.precision == "bfloat16"
+    if recipe.precision == "auto":
+        # In bfloat16, oneDNN gives wrong gradients for a strided convolution on a map of one pixel.
+        may_shrink_to_a_pixel = recipe.model.backbone not in BUILT_IN and (recipe.data.image_size or 32) < 32
+        lowered = _has_native_bfloat16(device) and (on_gpu or not may_shrink_to_a_pixel)
     compiled = recipe.compile
     if compiled == "auto":
         compiled = on_gpu and steps >= STEPS_WORTH_COMPILING and not recipe.deterministic
     workers = recipe.data.workers
     if workers is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        workers = min(MAX_WORKERS, cores - 1 if on_gpu else cores // 4)
-    return Runtime(device, torch.bfloat16 if lowered else torch.float32, compiled, workers)
+        cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = min(MAX_WORKERS, max(0, cores - 1) if on_gpu else cores // 4)
+    return Runtime(
+        device, torch.bfloat16 if lowered else torch.float32, compiled, workers, recipe.micro_batch
+    )
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name != "cpu" and ranks.count() > 1:
+        name = f"cuda:{ranks.local_rank()}"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         choices = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))])
-        raise UserError(f"This machine has no device '{name}'. Valid choices: {choices}.")
+        raise UserError(f"This machine has no device '{name}'. Set one of these: {choices}.")
     return device
 
 

@@ -39,8 +39,11 @@ class Sampling:
         for epoch in range(first_epoch, self.phase.schedule.epochs):
             tables = [self._rows(stream, index, epoch) for index, stream in enumerate(self.phase.streams)]
             for step, batches in zip(self.steps(epoch), zip(*tables, strict=True), strict=True):
-                for index, rows in enumerate(batches):
-                    yield Request(rows, self.phase.augmenters, augmented[rows], self.seeds.at(step, index))
+                for index, (stream, rows) in enumerate(zip(self.phase.streams, batches, strict=True)):
+                    augmenters = self.phase.augmenters if stream.augmenters is None else stream.augmenters
+                    # No hook would augment a private stream's exemplars later.
+                    mask = augmented[rows] | bool(stream.losses)
+                    yield Request(rows, augmenters, mask, self.seeds.at(step, index))
 
     def _rows(self, stream: Stream, index: int, epoch: int) -> np.ndarray:
         steps, count = self.steps(epoch), len(self.samples)

@@ -1,18 +1,22 @@
 """One stream's batch with its forward passes, each computed once and shared by every plugin."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clt import ranks
 from clt.data.batch import Batch
 from clt.data.samples import Samples
 from clt.engine.task import Task
+from clt.losses import cosine_distance, soft_distillation
 from clt.models.learner import MAIN, Learner, Output, observing
+from clt.recipe.schema import Augmenter
 
 Sampler = Callable[[Samples, int, int, np.random.Generator], np.ndarray]
 """Takes the samples, an epoch's steps and the batch size, and returns one row of indices for each step."""
@@ -27,16 +31,28 @@ class Stream:
     """Multiplies all of this stream's losses."""
     sampler: Sampler | None = None
     """By default, shuffled passes over all the samples."""
+    losses: Callable[["Step"], Mapping[str, Tensor]] | None = None
+    """Makes the stream private: these are its only losses, and no plugin's hook sees its batches."""
+    augmenters: list[Augmenter] | None = None
+    """By default, the phase's."""
+    purpose: str = ""
+    """Tells a backbone's further streams from its first."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.backbone}.{self.purpose}" if self.purpose else self.backbone
 
 
 @dataclass
 class Step:
+    """The batch and every output cover the whole batch, however many ranks and micro-batches share it."""
+
     task: Task
     stream: Stream
     batch: Batch
     learner: Learner
     streams: Mapping[str, "Step"]
-    """Every stream's step, by backbone."""
+    """Every stream's step, by name."""
     _teacher: Learner | None
     _forward: Callable[[Learner, str, Tensor], Output]
 
@@ -64,10 +80,28 @@ class Step:
         ):
             return self._forward(self.learner, backbone, self.batch.images)
 
-    def cross_entropy(self, logits: Tensor | None = None) -> Tensor:
-        """The batch's mean, with a mixed image's two labels weighed by their shares."""
-        logits = self.student.logits if logits is None else logits
-        log_probabilities = F.log_softmax(logits, dim=1)
-        own = F.nll_loss(log_probabilities, self.batch.labels, reduction="none")
-        partner = F.nll_loss(log_probabilities, self.batch.partner_labels, reduction="none")
+    def over_labels(self, loss: Callable[[Tensor], Tensor]) -> Tensor:
+        """The batch's mean of a loss for each image, weighing a mixed image's two labels by their shares."""
+        own, partner = loss(self.batch.labels), loss(self.batch.partner_labels)
         return torch.lerp(partner, own, self.batch.own_share).mean()
+
+    def cross_entropy(self, logits: Tensor | None = None) -> Tensor:
+        logs = F.log_softmax(self.student.logits if logits is None else logits, dim=1)
+        return self.over_labels(lambda labels: F.nll_loss(logs, labels, reduction="none"))
+
+    def logit_distillation(self, temperature: float = 2) -> Tensor:
+        """Cross-entropy between the teacher's and the student's softened logits of the old classes."""
+        return soft_distillation(
+            self.student.logits[:, : len(self.task.old)], self.teacher.logits, temperature
+        )
+
+    def feature_distillation(self, weight: float) -> Tensor:
+        """1 - cos(student, teacher), times the weight and sqrt(old / taught classes) (Hou et al., 2019)."""
+        weight *= math.sqrt(len(self.task.old) / len(self.task.taught))
+        return weight * cosine_distance(self.student.features, self.teacher.features)
+
+    def gradient(self, loss: Tensor, module: nn.Module) -> Tensor:
+        """The loss's gradient for all of a module's parameters, end to end, in a phase that only measures."""
+        parts = torch.autograd.grad(loss, list(module.parameters()), materialize_grads=True)
+        ranks.average([flat := torch.cat([part.flatten() for part in parts])])
+        return flat

@@ -1,58 +1,84 @@
 """A stored run, opened to compute with its models."""
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from clt.engine.building import restore_learner
-from clt.engine.evaluation import check_data, load_test_images, make_loader
+from clt.data.dataset import Labelled
+from clt.data.loader import Loader
+from clt.engine.classifier import Classifier
+from clt.engine.evaluation import score
+from clt.engine.held_out import HeldOut
 from clt.engine.inference import Inference
-from clt.engine.plan import Plan
+from clt.engine.method import Method
+from clt.engine.plan import Plan, checked_plan
 from clt.engine.runtime import start_runtime
-from clt.errors import UserError, unknown
-from clt.models.learner import MAIN, Learner
+from clt.errors import UserError
+from clt.recipe.loading import LoadedRecipe
+from clt.report.metrics import Metrics
 from clt.store.run_folder import RunFolder
-from clt.store.task_folder import TaskFolder, qualified
+from clt.store.task_folder import TEST
 
 
-def locate_model(saved: TaskFolder, name: str | None) -> tuple[str, str | None]:
-    """The trained branch that `--branch` names, and the backbone if it names one."""
-    manifest = saved.manifest
-    if name is None:
-        return manifest.answers, None
-    models: dict[str, tuple[str, str | None]] = {
-        each: (each, None) for each in manifest.branches if each != MAIN
-    }
-    for branch, backbones in manifest.branches.items():
-        models |= {qualified(branch, backbone): (branch, backbone) for backbone in backbones}
-    if name not in models:
-        raise UserError(unknown("branch", name, models))
-    return models[name]
+def recipe_data(folder: RunFolder, method: Method, needed: Mapping[str, range]) -> Plan:
+    """The data of the run's recipe, checked for the classes that are needed of each split."""
+    if method.recipe.data.root is None:
+        raise UserError(f"This needs a recipe's data, and all tasks of {folder.path} came from `clt learn`.")
+    survey = folder.survey()
+    assert survey
+    known = range(len(survey.classes))
+    return checked_plan(
+        method, survey, {split: known[each.start : each.stop] for split, each in needed.items()}
+    )
+
+
+def recipe_test(folder: RunFolder, method: Method, classes: int) -> Labelled:
+    return recipe_data(folder, method, {"test": range(classes)}).sequence.test.images_of(range(classes))
 
 
 class StoredRun:
-    def __init__(self, folder: RunFolder, plan: Plan, task: int, branch: str | None) -> None:
+    def __init__(self, folder: RunFolder, loaded: LoadedRecipe, task: int | None, branch: str | None) -> None:
         self.folder = folder
-        self.plan = plan
-        self.task = task
+        self.task = folder.finished_task(task)
+        self.saved = folder.task(self.task)
+        self.saved.locate(branch)  # a wrong name is reported before any data is read
         self.branch = branch
-        check_data(plan, folder.task(task), ("test",))
-        self.runtime = start_runtime(plan.recipe)
-        self.loader = make_loader(plan, self.runtime)
-        self.inference = Inference(self.loader, self.runtime)
+        self.method = Method(loaded.recipe, loaded.places)
+        self.runtime = runtime = start_runtime(self.method.recipe)
+        streaming = self.method.recipe.data.model_copy(
+            update={"resident_mb": 0}
+        )  # each image is seen about once
+        self.inference = Inference(Loader(streaming, runtime.device, runtime.workers, 1), runtime)
 
-    def learner(self, task: int) -> Learner:
-        """The chosen branch as it was after `task`. If the choice is one backbone, that alone answers."""
-        saved = self.folder.task(task)
-        owner, backbone = locate_model(saved, self.branch)
-        plugins = next(branch.plugins for branch in self.plan.branches[task] if branch.name == owner)
-        device = self.runtime.device
-        learner = restore_learner(self.plan.recipe, plugins, device, saved.new_classes, saved.model(owner))
-        if backbone:
-            learner.set_backbones({backbone: learner.backbones[backbone]}, [backbone])
-        return learner
+    def classifier(self, task: int) -> Classifier:
+        """The chosen branch as it was after `task`."""
+        return Classifier.stored(self.method, self.folder.task(task), self.branch, self.runtime.device)
+
+    def score(self, classifier: Classifier, images: HeldOut) -> Metrics:
+        return score(classifier, self.saved.manifest.tasks, images)[None].metrics
 
     def evaluate(self) -> dict[str, Any]:
-        tasks = self.plan.sequence.tasks[: self.task + 1]
-        test = load_test_images(self.plan, self.loader, range(len(tasks)))
-        scores = self.inference.evaluate(self.learner(self.task), test, tasks)[None]
-        name = self.branch or self.folder.task(self.task).manifest.answers
-        return {"task": self.task, "classes": tasks[-1].stop, "branch": name} | scores
+        manifest = self.saved.manifest
+        test = HeldOut(self.inference)
+        if not manifest.delivery or manifest.delivery.tested_on_recipe_data:
+            test.add(recipe_test(self.folder, self.method, len(manifest.classes)))
+        for index in range(self.task + 1):
+            test.add_stored(self.folder.task(index), TEST, trust_features=False)
+        facts = {
+            "task": self.task,
+            "classes": len(manifest.classes),
+            "branch": self.branch or manifest.answers,
+        }
+        return facts | self.score(self.classifier(self.task), test)
+
+
+def open_stored(
+    run: Path | None,
+    branch: str | None,
+    task: int | None,
+    device: str,
+    data: Path | None = None,
+    plugin_files: Sequence[Path] = (),
+) -> StoredRun:
+    folder = RunFolder.existing(run)
+    return StoredRun(folder, folder.recipe([f"device={device}"], data, plugin_files), task, branch)

@@ -1,12 +1,15 @@
 """A task and its branches, as plugins see them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from clt.data.samples import Samples
+from clt.engine.inference import Inference
 from clt.models.learner import MAIN, Learner
 from clt.randomness import Seeds
 
@@ -17,15 +20,35 @@ class Task:
     old: range
     """The labels of earlier tasks' classes. A label is a position in the learning order."""
     new: range
+    """It is empty if `clt learn` brings only more images of old classes."""
     names: list[str]
     """The name of each class seen so far."""
     samples: Samples
-    """The memory, followed by the new classes' images."""
+    """The memory, followed by the task's own images."""
     quota: int
     """How many exemplars each class keeps after this task."""
     seeds: Seeds
-    features: Callable[[Learner, Samples], Tensor]
-    """Computes float32 features of test views, on the CPU, averaged over the answering backbones."""
+    _inference: Inference
+
+    @cached_property
+    def taught(self) -> list[int]:
+        """The labels of the task's own images: the new classes, after any old ones that are revisited."""
+        return np.unique(self.samples.labels[~self.samples.is_memory]).tolist()
+
+    @property
+    def revisited(self) -> list[int]:
+        return [label for label in self.taught if label in self.old]
+
+    @property
+    def taught_share(self) -> float:
+        """The share of all classes so far that this task has images of."""
+        return len(self.taught) / len(self.names)
+
+    def features(self, learner: Learner, samples: Samples, backbone: str | None = None) -> Tensor:
+        """Of test views, on the learner's device: one backbone's, or the mean of those that answer."""
+        return self._inference.mean_features(learner, samples, [backbone] if backbone else []).to(
+            learner.mean.device
+        )
 
 
 @dataclass(frozen=True)

@@ -10,47 +10,56 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from clt import ranks
 from clt.data.batch import Batch
 from clt.data.loader import Loader, Request
 from clt.data.samples import Samples, upload
+from clt.engine.forward import encode_in_pieces
 from clt.engine.graphs import GraphedUpdate
 from clt.engine.optimizer import learning_rate
 from clt.engine.sampling import Sampling
+from clt.engine.step import Stream
 from clt.engine.update import Update
-from clt.errors import CltError
+from clt.errors import CltError, UserError
 from clt.models.learner import observing
+from clt.randomness import Seeds
 from clt.report.progress import Progress, Status
 
 
 class Trainer:
     def __init__(
-        self, update: Update, samples: Samples, loader: Loader, progress: Progress, label: str
+        self, update: Update, samples: Samples, seeds: Seeds, loader: Loader, progress: Progress, label: str
     ) -> None:
+        """`samples` are all of the task's, of which the phase keeps some."""
         self.update = update
         self.phase = phase = update.phase
+        kept = phase.keep(samples) if phase.keep else np.ones(len(samples), dtype=bool)
+        if not kept.any():
+            raise UserError(f"There are no images to train on in {label}. Is the memory too small?")
+        samples = samples if kept.all() else samples.keeping(kept)
         self.samples = samples if phase.augment_memory else loader.with_decoded_memory(samples)
-        self.sampling = Sampling(phase, self.samples, update.task.seeds.at(phase.name))
+        self.sampling = Sampling(phase, self.samples, seeds.at(phase.name))
         self.loader = loader
         self.progress = progress
         self.label = label
-        self.labels = upload(samples.labels, samples.pixels)
-        self.is_memory = upload(samples.is_memory, samples.pixels)
-        self.step = GraphedUpdate(update, progress.note) if update.graphed else update
+        self.labels, self.is_memory, self.positions = (
+            upload(each, samples.pixels) for each in (samples.labels, samples.is_memory, np.flatnonzero(kept))
+        )
+        self.step = GraphedUpdate(update, progress.note) if update.lanes else update
 
     def epochs(self, first: int) -> Iterator[Status]:
         """Trains from the epoch `first` on, and pauses at the end of each."""
         schedule, size = self.phase.schedule, self.sampling.batch_size
         total = self.sampling.first_step(schedule.epochs)
         ahead, behind = itertools.tee(self.sampling.requests(first))
-        images = self.loader.fetch(self.samples, ahead, (total - self.sampling.first_step(first)) * size)
+        images_left = (total - self.sampling.first_step(first)) * size
+        images = self.loader.fetch(self.samples, ahead, images_left, together=True)
         fetched = zip(behind, images, strict=True)
         for epoch in range(first, schedule.epochs):
-            self.sampling.seeds.at(epoch).seed_torch("dropout")
             means, steps, started = _Means(), self.sampling.steps(epoch), time.perf_counter()
+            self._begin_epoch(epoch)
             for step in steps:
-                batches = [
-                    self._batch(*next(fetched), stream.backbone, means) for stream in self.phase.streams
-                ]
+                batches = [self._batch(*next(fetched), stream, means) for stream in self.phase.streams]
                 self.update.optimizer.set_rate(learning_rate(schedule, epoch, (step + 0.5) / total))
                 losses = self.step(batches)
                 means.add(tuple(self.update.names), losses)
@@ -62,14 +71,30 @@ class Trainer:
                         self.label, epoch, schedule.epochs, values, shown, seconds, left, total * size
                     )
                     self.progress.update(status)
+            self._share_statistics()
             yield status
 
-    def _batch(self, request: Request, images: Tensor, backbone: str, means: "_Means") -> Batch:
-        rows = upload(request.rows, images)
-        labels = self.labels[rows]
-        batch = Batch(
-            images, labels, self.is_memory[rows], labels.clone(), torch.ones_like(labels, dtype=torch.float)
+    def _begin_epoch(self, epoch: int) -> None:
+        update, seeds = self.update, self.sampling.seeds.at(epoch)
+        seeds.seed_torch("before_epoch")
+        with observing(update.learner):
+            update.plugins.call("before_epoch", task=update.task, phase=self.phase, learner=update.learner)
+        (seeds.at(ranks.rank()) if ranks.rank() else seeds).seed_torch("dropout")
+
+    def _share_statistics(self) -> None:
+        """Each rank's BatchNorm has seen only its share of each batch."""
+        norms = [each for each in self.update.learner.modules() if each.training]
+        names = ("running_mean", "running_var")
+        ranks.average(
+            [tensor for norm in norms for name, tensor in norm.named_buffers(recurse=False) if name in names]
         )
+
+    def _batch(self, request: Request, images: Tensor, stream: Stream, means: "_Means") -> Batch:
+        rows = upload(request.rows, images)
+        labels, whole = self.labels[rows], torch.ones_like(rows, dtype=torch.float)
+        batch = Batch(images, labels, self.is_memory[rows], self.positions[rows], labels.clone(), whole)
+        if stream.losses:
+            return batch
         with torch.no_grad():
             logged = self.update.plugins.call_each(
                 "augment",
@@ -77,7 +102,7 @@ class Trainer:
                 memory_rows=np.flatnonzero(self.samples.is_memory[request.rows]),
                 phase=self.phase,
                 seeds=request.seeds,
-                cosines=partial(self._cosines, backbone),
+                cosines=partial(self._cosines, stream.backbone),
             )
         for plugin, numbers in logged.items():
             for name, number in (numbers or {}).items():
@@ -85,9 +110,12 @@ class Trainer:
         return batch
 
     def _cosines(self, backbone: str, images: Tensor) -> Tensor:
-        learner = self.update.learner
-        with observing(learner), self.update.runtime.any_shape():
-            encoding = self.update.runtime.encode(learner.backbones[backbone], learner.normalised(images))
+        learner, runtime = self.update.learner, self.update.runtime
+        with observing(learner), runtime.any_shape():
+            inputs = learner.normalised(images)
+            encoding = encode_in_pieces(
+                runtime.encode, learner.backbones[backbone], inputs, runtime.micro_batch
+            )
             return learner.head.cosines(encoding.features.float())
 
     def _checked(self, values: dict[str, float], epoch: int) -> dict[str, float]:

@@ -10,6 +10,11 @@ class Encoding(NamedTuple):
     maps: list[Tensor]
 
 
+def stage_ends(maps: list[Tensor]) -> list[int]:
+    """Which blocks end a stage: the last of each run of equally shaped maps."""
+    return [at for at in range(len(maps)) if at + 1 == len(maps) or maps[at].shape != maps[at + 1].shape]
+
+
 class Backbone(nn.Module):
     """Maps normalised images to pooled features."""
 

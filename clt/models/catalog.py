@@ -8,6 +8,7 @@ from clt.models.backbone import Backbone
 from clt.models.resnet import cifar_resnet
 from clt.recipe.schema import SMALL_IMAGE, Data, Model
 
+USUAL_SIZE = 224
 CIFAR_COLOURS = {"mean": (0.5071, 0.4866, 0.4409), "std": (0.2009, 0.1984, 0.2023)}
 IMAGENET_COLOURS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
@@ -27,30 +28,38 @@ BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
 }
 
 
-def with_preprocessing(data: Data, model: Model) -> Data:
-    """Fills in the image size and colour statistics that the recipe leaves to the backbone."""
+Provider = Callable[[str, int], Backbone | None]
+"""Builds a backbone from its name and the image size, if it knows the name."""
+
+
+def with_preprocessing(data: Data, model: Model, first_choice: Provider) -> Data:
+    """Fills in the image size, the crop and the colour statistics that the recipe leaves to the backbone."""
+    if data.image_size and data.centre_crop and data.mean and data.std:
+        return data
     defaults: dict[str, Any]
-    if model.backbone in BUILT_IN:
-        if model.pretrained:
-            raise UserError(
-                f"{model.backbone} has no pretrained weights; name a timm model, such as resnet18."
-            )
-        size = data.image_size or BUILT_IN[model.backbone][0]
+    size = data.image_size or BUILT_IN.get(model.backbone, (USUAL_SIZE,))[0]
+    if model.backbone in BUILT_IN or first_choice(model.backbone, size):
         defaults = {"image_size": size, **(CIFAR_COLOURS if size <= SMALL_IMAGE else IMAGENET_COLOURS)}
     else:
         from clt.models.from_timm import timm_config
 
         config = timm_config(model.backbone, list(BUILT_IN))
         defaults = {"image_size": config["input_size"][-1], "mean": config["mean"], "std": config["std"]}
+    defaults["centre_crop"] = 1 if (data.image_size or defaults["image_size"]) <= SMALL_IMAGE else 224 / 256
     return Data(**(defaults | data.model_dump(exclude_none=True)))
 
 
 def build_backbone(model: Model, image_size: int, download: bool) -> Backbone:
     """Pretrained weights are fetched only with `download`; a checkpoint would replace them anyway."""
     if model.backbone in BUILT_IN:
+        if model.pretrained:
+            raise UserError(
+                f"{model.backbone} has no pretrained weights; name a timm model, such as resnet18."
+            )
         return BUILT_IN[model.backbone][1](image_size)
-    from clt.models.from_timm import timm_backbone
+    from clt.models.from_timm import timm_backbone, timm_config
 
-    backbone = timm_backbone(model.backbone, image_size, download and model.pretrained)
+    config = timm_config(model.backbone, list(BUILT_IN))
+    backbone = timm_backbone(model, config, image_size, download and model.pretrained)
     backbone.pretrained = model.pretrained
     return backbone

@@ -1,6 +1,7 @@
 """timm's models as backbones, and the conv-stem ViT built from timm's parts."""
 
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import timm
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from clt.errors import UserError
 from clt.models.backbone import Backbone, Encoding
 from clt.models.resnet import Residual, ResNet, conv_bn
-from clt.recipe.schema import SMALL_IMAGE
+from clt.recipe.schema import SMALL_IMAGE, Model
 
 
 class TimmBackbone(Backbone):
@@ -79,14 +80,23 @@ def timm_config(name: str, built_in: list[str]) -> dict[str, Any]:
     return (config or timm.models.PretrainedCfg()).to_dict()
 
 
-def timm_backbone(name: str, image_size: int, download: bool) -> Backbone:
-    sized: dict[str, Any] = {"img_size": image_size} if timm_config(name, [])["fixed_input_size"] else {}
+def timm_backbone(model: Model, config: dict[str, Any], image_size: int, download: bool) -> Backbone:
+    options: dict[str, Any] = {"img_size": image_size} if config["fixed_input_size"] else {}
+    if download and model.weights:
+        options["pretrained_cfg_overlay"] = {"file": str(_weights_file(model.weights)), "custom_load": False}
     try:
-        model = timm.create_model(name, pretrained=download, num_classes=0, **sized)
+        built = timm.create_model(model.backbone, pretrained=download, num_classes=0, **options)
     except Exception as error:  # the hub's clients raise many unrelated types
-        advice = " Check the connection, or set model.pretrained to false." if download else ""
-        raise UserError(f"timm could not build '{name}': {error}{advice}") from None
-    return _as_resnet(model) or TimmBackbone(model)
+        advice = "\nCheck the connection, or point model.weights at a folder with its model.safetensors."
+        raise UserError(f"timm could not build '{model.backbone}': {error}{advice * download}") from None
+    return _as_resnet(built) or TimmBackbone(built)
+
+
+def _weights_file(weights: str) -> Path:
+    file = Path(weights, "model.safetensors") if Path(weights).is_dir() else Path(weights)
+    if not (file.is_file() and file.suffix == ".safetensors"):
+        raise UserError(f"model.weights: there is no safetensors file {file}.")
+    return file
 
 
 def _as_resnet(model: Any) -> ResNet | None:

@@ -10,11 +10,11 @@ from clt.losses import cosine_matrix
 class Head(nn.Module):
     """One weight vector for each class: `old` for the earlier tasks and `new` for the latest."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, *shape: int) -> None:
+        """`shape` is that of one class's weights: usually the width of the features alone."""
         super().__init__()
-        self.width = width
-        self.old = nn.Parameter(torch.empty(0, width))
-        self.new = nn.Parameter(torch.empty(0, width))
+        self.old = nn.Parameter(torch.empty(0, *shape))
+        self.new = nn.Parameter(torch.empty(0, *shape))
 
     @property
     def weight(self) -> Tensor:
@@ -23,7 +23,30 @@ class Head(nn.Module):
     def grow(self, count: int) -> None:
         """Makes every present class old, and adds `count` new ones."""
         self.old = nn.Parameter(self.weight.detach())
-        self.new = self._fresh(count, self.width)
+        self.new = self._fresh(count, *self.old.shape[1:])
+
+    @torch.no_grad()
+    def set_weight(self, weight: Tensor) -> None:
+        self.old.copy_(weight[: len(self.old)])
+        self.new.copy_(weight[len(self.old) :])
+
+    def widen(self, columns: int) -> None:
+        """Makes room for more features, after the present ones."""
+        self.old, self.new = (
+            nn.Parameter(torch.cat([rows, self._fresh(*rows.shape[:-1], columns)], dim=-1).detach())
+            for rows in (self.old, self.new)
+        )
+
+    @torch.no_grad()
+    def imprint(self, directions: Tensor) -> None:
+        """Points the new classes' weights this way, at the old ones' mean length."""
+        self.new.copy_(F.normalize(directions, dim=-1)).mul_(self.old.norm(dim=-1).mean())
+
+    @torch.no_grad()
+    def align(self) -> None:
+        """Scales the new classes' weights to the old ones' mean length (Zhao et al., 2020)."""
+        if len(self.old) and len(self.new):
+            self.new.mul_(self.old.norm(dim=-1).mean() / self.new.norm(dim=-1).mean())
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the scores before any scaling or correction, and the logits."""
@@ -34,7 +57,7 @@ class Head(nn.Module):
         return cosine_matrix(features, self.weight)
 
     def _fresh(self, *shape: int) -> nn.Parameter:
-        bound = self.width**-0.5
+        bound = self.old.shape[-1] ** -0.5
         return nn.Parameter(torch.empty(shape).uniform_(-bound, bound).to(self.old.device))
 
 
@@ -61,8 +84,8 @@ class LinearHead(Head):
 class CosineHead(Head):
     """Logits are cosines times one learned scale (Hou et al., 2019)."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width)
+    def __init__(self, *shape: int) -> None:
+        super().__init__(*shape)
         self.scale = nn.Parameter(torch.ones(1))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:

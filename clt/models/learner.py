@@ -26,11 +26,21 @@ class Output(NamedTuple):
 class State(nn.Module):
     """Tensors of any shape that plugins keep by name. They are saved and restored with the model."""
 
+    _anchor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)
+
     def __getitem__(self, name: str) -> Tensor:
         return self.get_buffer(name)
 
     def __setitem__(self, name: str, tensor: Tensor) -> None:
-        self.register_buffer(name, tensor.detach())
+        """The tensor moves to the model's device."""
+        self.register_buffer(name, tensor.detach().to(self._anchor.device))
+
+    def __delitem__(self, name: str) -> None:
+        delattr(self, name)
 
     def __contains__(self, name: str) -> bool:
         return name in self._buffers
@@ -44,14 +54,19 @@ class Learner(nn.Module):
 
     def __init__(self, backbone: Backbone, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        self.width = backbone.width
         self.networks = nn.ModuleDict({MAIN: backbone})
         self.head: Head = LinearHead(self.width)
         self.state = State()
+        self.parts = nn.ModuleDict()
+        """Modules that plugins add, such as an auxiliary head. They train and are saved with the rest."""
         self.answering = [MAIN]
         """The backbones whose mean output is the learner's prediction."""
         self.register_buffer("mean", 255 * torch.tensor(mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(std), persistent=False)
+
+    @property
+    def width(self) -> int:
+        return next(iter(self.backbones.values())).width
 
     @property
     def backbones(self) -> dict[str, Backbone]:
@@ -61,9 +76,9 @@ class Learner(nn.Module):
         self.networks = nn.ModuleDict(backbones)
         self.answering = list(answering)
 
-    def use_cosine_head(self) -> None:
+    def use_cosine_head(self, head: CosineHead | None = None) -> None:
         """Also drops the last ReLU, so that features can point anywhere, unless pretraining relied on it."""
-        self.head = CosineHead(self.width)
+        self.head = head or CosineHead(self.width)
         for backbone in self.backbones.values():
             if not backbone.pretrained:
                 backbone.drop_final_relu()

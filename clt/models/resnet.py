@@ -30,6 +30,15 @@ class ResNet(Backbone):
     def residuals(self) -> Iterator[Residual]:
         return cast(Iterator[Residual], iter(self.blocks))
 
+    def stages(self) -> list[list[Residual]]:
+        """A stage starts at each block whose shortcut is a projection."""
+        stages: list[list[Residual]] = []
+        for block in self.residuals():
+            if not stages or not isinstance(block.shortcut, nn.Identity):
+                stages.append([])
+            stages[-1].append(block)
+        return stages
+
     def forward(self, images: Tensor) -> Encoding:
         x = self.stem(images)
         maps = []

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -22,6 +23,11 @@ class Layer:
 
     tree: Tree = field(default_factory=dict)
     places: dict[Keys, str] = field(default_factory=dict)
+
+
+def read_file(path: Path) -> Layer:
+    with path.open("rb") as file:
+        return read_document(file.read(MAX_BYTES + 1), str(path))
 
 
 def read_document(text: bytes, source: str) -> Layer:

@@ -17,11 +17,12 @@ from pydantic import (
     model_validator,
 )
 
+from clt.recipe.tree import merge
+
 SMALL_IMAGE = 64
 """Up to this size images get CIFAR's transforms, and above it ImageNet's."""
 
-Augmenter = Literal["crop", "flip", "randaugment", "jitter", "erase"]
-Share = Annotated[float, Field(ge=0, le=1)]
+Augmenter = Literal["crop", "flip", "randaugment", "autoaugment", "jitter", "erase", "cutout"]
 # The reader types a scalar only when JSON spells it the same way, so this gives back what was typed.
 Text = Annotated[str, BeforeValidator(lambda v: v if isinstance(v, str | list | dict) else json.dumps(v))]
 
@@ -40,12 +41,15 @@ class Settings(BaseModel):
 
 
 class Data(Settings):
-    root: Text
+    root: Text | None = None
     label: Text | None = None
     download: Literal["cifar10", "cifar100"] | None = None
     obtain: str = ""
     validation: float = Field(default=0, ge=0, lt=1)
+    calibration: float | None = Field(default=None, ge=0, le=0.5)
+    skip_unreadable: bool = False
     image_size: int | None = Field(default=None, ge=8, le=2048)
+    centre_crop: float | None = Field(default=None, gt=0, le=1)
     mean: tuple[float, float, float] | None = None
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     augment: list[Augmenter] = ["crop", "flip"]
@@ -63,6 +67,7 @@ class Scenario(Settings):
 class Model(Settings):
     backbone: str = "resnet32"
     pretrained: bool = False
+    weights: Text | None = None
 
 
 class Schedule(Settings):
@@ -146,10 +151,15 @@ class Recipe(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     deterministic: bool = False
     compile: Literal["auto"] | bool = "auto"
-    data: Data
+    micro_batch: int | None = Field(default=None, ge=2)
+    data: Data = Data()
     scenario: Scenario = Scenario()
     model: Model = Model()
     train: Train = Train.model_validate({})
     memory: Memory = Memory()
     checkpoint: Checkpoint = Checkpoint()
     plugins: dict[str, dict[str, Any]] = {}
+
+    def with_changes(self, changes: dict[str, Any]) -> "Recipe":
+        """Keys may be dotted."""
+        return Recipe(**merge(self.model_dump(), changes))

@@ -1,6 +1,6 @@
 """Nested settings, in which a dotted key means the same as nesting."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Tree = dict[str, Any]
@@ -29,7 +29,15 @@ def leaves(tree: Mapping[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, An
             yield (*above, key), value
 
 
+def flattened(tree: Mapping[str, Any]) -> Tree:
+    return {".".join(keys): value for keys, value in leaves(tree)}
+
+
 def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     """The dotted keys whose values differ."""
-    left, right = dict(leaves(first)), dict(leaves(second))
-    return [".".join(keys) for keys in left | right if left.get(keys) != right.get(keys)]
+    left, right = flattened(first), flattened(second)
+    return [key for key in left | right if left.get(key) != right.get(key)]
+
+
+def is_under(key: str, sections: Iterable[str]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)

@@ -57,8 +57,6 @@ def _describe(error: ErrorDetails, keys: Keys, owner: type[BaseModel]) -> str:
         case "extra_forbidden":
             kind = f"{'.'.join(keys[:-1])} key" if keys[:-1] else "key"
             return unknown(kind, keys[-1], owner.model_fields)
-        case "missing" if keys[-1] in ("data", "root"):
-            return "The recipe names no data. Set data.root, or pass --data DIR."
         case "missing":
             return f"{dotted} is incomplete or missing."
         case "value_error":

@@ -1,5 +1,6 @@
 """Consoles on which users' text stays text."""
 
+import os
 import re
 
 from rich.console import Console
@@ -7,8 +8,14 @@ from rich.console import Console
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def console(stderr: bool = False) -> Console:
-    shown = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+def under_torchrun() -> bool:
+    return "LOCAL_RANK" in os.environ
+
+
+def console(stderr: bool = False, every_rank: bool = False) -> Console:
+    """Under torchrun, only the first rank speaks."""
+    quiet = under_torchrun() and os.environ.get("RANK", "0") != "0" and not every_rank
+    shown = Console(stderr=stderr, markup=False, emoji=False, highlight=False, quiet=quiet)
     if not shown.is_terminal:
         shown.width = 1000  # a log or a pipe has no edge to wrap at
     return shown
@@ -19,6 +26,12 @@ def printable(text: str) -> str:
     return CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(text: str) -> None:
+def say(text: str, every_rank: bool = False) -> None:
     """Writes a line to stderr."""
-    console(stderr=True).print(printable(text), soft_wrap=True)
+    console(True, every_rank).print(printable(text), soft_wrap=True)
+
+
+def emit(text: str) -> None:
+    """Writes a result that another program may read to stdout, untouched."""
+    if not console().quiet:
+        print(text)

@@ -56,7 +56,8 @@ class Progress:
 class PlainProgress(Progress):
     seconds_between_updates = 30.0
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
         self.shown_at = time.monotonic()
         self.notes: set[str] = set()
 
@@ -77,10 +78,11 @@ class PlainProgress(Progress):
         self._print("  ".join(self._parts(status)))
 
     def end_task(self, result: dict[str, Any]) -> None:
-        self._print(f"task {result['task']} done: {result['accuracy']:.2f}% on {result['classes']} classes")
+        accuracy = "no test images" if result["accuracy"] is None else f"{result['accuracy']:.2f}%"
+        self._print(f"task {result['task']} done: {accuracy} on {result['classes']} classes")
 
     def _print(self, text: str) -> None:
-        say(text)
+        say(self.prefix + text)
 
     def _parts(self, status: Status) -> tuple[str, str, str]:
         rate = status.images / status.seconds

@@ -1,5 +1,7 @@
-"""Tables for the terminal."""
+"""Tables for the terminal and for spreadsheets."""
 
+import csv
+import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,10 +20,23 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
         is_text = any(isinstance(row[index], str) for row in rows)
-        table.add_column(header, justify="left" if is_text else "right", overflow="fold")
+        table.add_column(printable(header), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
     console().print(table)
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def inert(cell: object) -> object:
+        """A spreadsheet would compute a cell that starts like a formula."""
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        map(inert, row) for row in (headers, *rows)
+    )
+    return text.getvalue().removesuffix("\n")
 
 
 def print_facts(facts: dict[str, object]) -> None:
@@ -33,12 +48,14 @@ def print_facts(facts: dict[str, object]) -> None:
 def print_scores(results: Sequence[dict[str, Any]]) -> None:
     branches = list(results[-1].get("branches", ()))
     branches = branches if len(branches) > 1 else []
+    head = ["Head"] if "head" in results[-1] else []
     rows = (
         [result["task"], result["classes"], *map(result.get, COLUMNS)]
+        + [result["head"]["accuracy"] for _ in head]
         + [result["branches"].get(name, {}).get("accuracy") for name in branches]
         for result in results
     )
-    print_table(["Task", "Classes", *COLUMNS.values(), *branches], rows)
+    print_table(["Task", "Classes", *COLUMNS.values(), *head, *branches], rows)
 
 
 def print_results(metrics: dict[str, Any], published: Published | None) -> None:

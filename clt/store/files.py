@@ -3,37 +3,46 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import torch
-from safetensors.torch import save
-from torch import Tensor
+from pydantic import BaseModel
+
+from clt.errors import UserError
+from clt.store.records import FORMAT
 
 UNFINISHED = ".unfinished"
+
+RecordT = TypeVar("RecordT", bound=BaseModel)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     staged = path.with_name(path.name + UNFINISHED)
-    with staged.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    staged.replace(path)
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)  # on a full disk, it holds the space that is needed to go on
 
 
 def json_bytes(value: Any) -> bytes:
-    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
+    # A file name need not be valid Unicode. Escaped, it is valid JSON.
+    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def tensor_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    # safetensors refuses channels-last and shared tensors.
-    copies = {
-        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in tensors.items()
-    }
-    return save(copies, metadata)
+def read_record(path: Path, kind: type[RecordT], damaged: str) -> RecordT:
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields.get("format", FORMAT) > FORMAT:
+            raise UserError(
+                f"{path} has format {fields['format']}; this clt reads up to {FORMAT}. Upgrade it."
+            )
+        return kind(**fields)
+    except (FileNotFoundError, ValueError, AttributeError, TypeError, RecursionError):
+        raise UserError(f"{path} is missing, cut short or altered. {damaged}") from None
 
 
 def sha256(path: Path) -> str:
@@ -41,10 +50,5 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, without it."""
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {prefix + name: tensor for name, tensor in tensors.items()}
+def hash_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,134 +1,131 @@
 """A run's folder: its recipe, its finished tasks and its results."""
 
-import itertools
 import json
 import shutil
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-
-from clt.errors import UserError
-from clt.recipe.loading import LoadedRecipe, dump_recipe, load_recipe
-from clt.recipe.reader import read_document
+from clt.errors import UserError, some
+from clt.recipe.loading import PLUGIN_FILE, LoadedRecipe, build_recipe, dump_recipe, overrides
+from clt.recipe.protocol import is_incidental
+from clt.recipe.reader import Layer, read_document, read_file
 from clt.recipe.schema import Recipe
-from clt.recipe.tree import differences
+from clt.recipe.tree import Tree, differences
 from clt.report.metrics import summarise
-from clt.store.files import UNFINISHED, json_bytes, write_atomically
-from clt.store.manifest import Manifest
-from clt.store.rolling import Rolling
-from clt.store.task_folder import METRICS, Exemplars, Models, TaskFolder
+from clt.store.files import UNFINISHED, json_bytes, read_record, write_atomically
+from clt.store.folder import RECIPE, SWEEP, Folder, find_folder
+from clt.store.records import Survey
+from clt.store.task_record import METRICS, TaskRecord
 
-RUNS = Path("runs")
-RECIPE, ROLLING, LOCK = "recipe.yaml", "rolling.safetensors", ".lock"
-LOCK_SECONDS = 6
-"""A killed run's workers hold its lock for up to five seconds more."""
+if TYPE_CHECKING:
+    from clt.store.task_folder import TaskFolder
+
+ROLLING, SURVEY = "rolling.safetensors", "data.json"
 
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().resolve()
-
-    @classmethod
-    def named_after(cls, name: str) -> "RunFolder":
-        """Makes a new folder under ./runs."""
-        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for suffix in itertools.chain([""], (f"-{number}" for number in itertools.count(2))):
-            try:
-                (RUNS / (stem + suffix)).mkdir(parents=True)
-            except FileExistsError:
-                continue
-            break
-        return cls(RUNS / (stem + suffix))
-
+class RunFolder(Folder):
     @classmethod
     def existing(cls, path: Path | None) -> "RunFolder":
-        """Without a path, the run under ./runs that was started last."""
-        if path is not None and (path.expanduser() / RECIPE).is_file():
-            return cls(path)
-        recipes = sorted(RUNS.glob(f"*/{RECIPE}"), key=lambda recipe: recipe.stat().st_mtime_ns, reverse=True)
-        if path is None and recipes:
-            return cls(recipes[0].parent)
-        if path is None:
-            raise UserError("There is no run under ./runs. Name a run's folder, or start one with `clt run`.")
-        known = ", ".join(str(recipe.parent) for recipe in recipes[:10]) or "none"
-        raise UserError(f"{path} is not a run's folder: it has no {RECIPE}. Runs under ./runs: {known}.")
+        found = find_folder(path)
+        if (found / SWEEP).is_file():
+            members = [str(recipe.parent) for recipe in sorted(found.glob(f"*/*/{RECIPE}"))]
+            raise UserError(f"{found} is a sweep. Name one of its runs: {some(members) or 'none has begun'}.")
+        return cls(found)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / LOCK).acquire(LOCK_SECONDS)
-        except Timeout:
-            raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
-        with lock:
-            yield
-
-    def is_empty(self) -> bool:
-        if not self.path.is_dir():
-            return not self.path.exists()
-        return all(entry.name in (LOCK, RECIPE + UNFINISHED) for entry in self.path.iterdir())
-
-    def check_usable_for(self, recipe: Recipe, tasks: int) -> None:
-        """`clt run` may fill an empty folder, or continue an unfinished run of the same recipe."""
-        if self.is_empty():
-            return
-        if not (self.path / RECIPE).is_file():
-            raise UserError(f"{self.path} is not empty and holds no run. Choose another --out.")
-        stored, wanted = (self.path / RECIPE).read_bytes(), dump_recipe(recipe).encode()
-        stored_tree, wanted_tree = (
-            read_document(text, str(self.path / RECIPE)).tree for text in (stored, wanted)
-        )
-        if changed := differences(stored_tree, wanted_tree):
-            raise UserError(
-                f"{self.path} holds a run of another recipe, which differs in {', '.join(changed[:8])}. "
-                f"Choose another --out, or continue that run with: clt resume {self.path}"
-            )
-        if self.finished_tasks() == tasks:
-            raise UserError(f"{self.path} holds this run, finished. Choose another --out to train it again.")
+    def has_recipe(self) -> bool:
+        return (self.path / RECIPE).is_file()
 
     def write_recipe(self, recipe: Recipe) -> None:
         write_atomically(self.path / RECIPE, dump_recipe(recipe).encode())
 
-    def recipe(self, assignments: Sequence[str] = (), data: Path | None = None) -> LoadedRecipe:
-        return load_recipe(str(self.path / RECIPE), assignments, data)
+    def settings(self) -> Tree:
+        return read_file(self.path / RECIPE).tree
+
+    def recipe(
+        self, assignments: Sequence[str] = (), data: Path | None = None, plugin_files: Sequence[Path] = ()
+    ) -> LoadedRecipe:
+        """A stored recipe may be anyone's: it extends nothing, downloads no data and names no code to run."""
+        stored = read_file(self.path / RECIPE)
+        safe = Layer({"data": {"download": None}, "plugins": _vouched_for(stored.tree, plugin_files)})
+        return build_recipe(self.path.name, [stored, safe, *overrides(assignments, data)])
+
+    def differences_from(self, recipe: Recipe) -> list[str]:
+        """The keys in which the stored recipe is another experiment."""
+        wanted = read_document(dump_recipe(recipe).encode(), "the recipe").tree
+        changed = differences(self.settings(), wanted)
+        return [key for key in changed if not is_incidental(key) or key == "precision"]
+
+    def survey(self) -> Survey | None:
+        if not (self.path / SURVEY).exists() and not self.finished_tasks():
+            return None
+        return read_record(self.path / SURVEY, Survey, "Restore it, or start a new run.")
+
+    def write_survey(self, survey: Survey) -> None:
+        write_atomically(self.path / SURVEY, json_bytes(survey.model_dump()))
 
     def finished_tasks(self) -> int:
-        return next(index for index in itertools.count() if not self._task_path(index).is_dir())
-
-    def task(self, index: int) -> TaskFolder:
-        return TaskFolder(self._task_path(index))
-
-    def rolling(self, index: int) -> Rolling:
-        return Rolling.open(self.path / ROLLING, index)
-
-    def add_task(
-        self, manifest: Manifest, models: Models, exemplars: Exemplars, metrics: Any, history: Any
-    ) -> TaskFolder:
-        saved = TaskFolder.write(
-            self._task_path(manifest.task), manifest, models, exemplars, metrics, history
+        """One more than the last task's number. An earlier folder that is missing counts as damaged."""
+        return max(
+            (int(each.name[5:]) + 1 for each in self.path.glob("task-*") if each.name[5:].isdecimal()),
+            default=0,
         )
-        (self.path / ROLLING).unlink(missing_ok=True)
-        return saved
+
+    def finished_task(self, index: int | None) -> int:
+        """Checks a task's number. By default, the last."""
+        if not (count := self.finished_tasks()):
+            raise UserError(f"{self.path} has no finished task yet. Continue it with: clt resume {self.path}")
+        if index is not None and not 0 <= index < count:
+            raise UserError(f"This run has no finished task {index}. Valid choices: 0 to {count - 1}.")
+        return count - 1 if index is None else index
+
+    def task_path(self, index: int) -> Path:
+        return self.path / f"task-{index:03d}"
+
+    def record(self, index: int) -> TaskRecord:
+        return TaskRecord(self.task_path(index))
+
+    def task(self, index: int) -> "TaskFolder":
+        from clt.store.task_folder import TaskFolder  # a report needs no torch
+
+        return TaskFolder(self.task_path(index))
 
     def copy_tasks(self, source: "RunFolder", count: int) -> None:
         for index in range(count):
+            source.record(index).verify_all()
             staged = self.path / f".copy{UNFINISHED}"
-            shutil.copytree(source._task_path(index), staged)
-            staged.rename(self._task_path(index))
-        if count == source.finished_tasks() and (source.path / ROLLING).exists():
-            write_atomically(self.path / ROLLING, (source.path / ROLLING).read_bytes())
+            shutil.rmtree(staged, ignore_errors=True)
+            shutil.copytree(source.task_path(index), staged)
+            staged.rename(self.task_path(index))
 
     def write_metrics(self, results: list[dict[str, Any]], tasks: int) -> None:
-        write_atomically(
-            self.path / METRICS, json_bytes(summarise(results) | {"finished": len(results) == tasks})
-        )
+        summary = summarise(results) | {"finished": len(results) >= tasks}
+        write_atomically(self.path / METRICS, json_bytes(summary))
 
     def metrics(self) -> dict[str, Any]:
-        return json.loads((self.path / METRICS).read_bytes())
+        if not (self.path / METRICS).exists():
+            return summarise([]) | {"finished": False}
+        try:
+            metrics = json.loads((self.path / METRICS).read_bytes())
+            return metrics | {
+                "finished": metrics["finished"] and len(metrics["tasks"]) <= self.finished_tasks()
+            }
+        except (ValueError, KeyError, TypeError):
+            raise UserError(
+                f"{self.path / METRICS} is damaged. `clt resume {self.path}` writes it again."
+            ) from None
 
-    def _task_path(self, index: int) -> Path:
-        return self.path / f"task-{index:03d}"
+
+def _vouched_for(stored: Tree, files: Sequence[Path]) -> Tree:
+    """Points each plugin that came from a file at the user's file of the same name."""
+    named, plugins, changes = {file.name: file for file in files}, stored.get("plugins"), {}
+    for plugin, options in plugins.items() if isinstance(plugins, dict) else ():
+        if isinstance(options, dict) and PLUGIN_FILE in options:
+            path = Path(str(options[PLUGIN_FILE]))
+            if path.name not in named:
+                raise UserError(
+                    f"The run's plugin '{plugin}' is the Python file {path}, and clt runs no code that "
+                    f"a stored run names. If you trust the file, name it yourself: --plugin {path}"
+                )
+            changes[plugin] = {PLUGIN_FILE: str(named[path.name])}
+    return changes

@@ -1,10 +1,6 @@
-"""A finished task's files."""
+"""A finished task's tensor files."""
 
-import json
-import shutil
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,22 +8,15 @@ from safetensors import safe_open
 from safetensors.torch import load
 from torch import Tensor
 
-from clt.data.dataset import ImageRef, Span
-from clt.errors import UserError
+from clt.data.dataset import Labelled, Span
+from clt.errors import UserError, unknown
 from clt.models.learner import MAIN
-from clt.store.files import UNFINISHED, json_bytes, prefixed, sha256, tensor_bytes, under, write_atomically
-from clt.store.manifest import FORMAT, Manifest
+from clt.store.task_record import TaskRecord
+from clt.store.tensors import prefixed, tensor_bytes, under
 
-MANIFEST, MEMORY, METRICS, HISTORY = "manifest.json", "memory.safetensors", "metrics.json", "history.json"
+MEMORY = "memory.safetensors"
+TEST, CALIBRATION = "held-out-test.safetensors", "held-out-calibration.safetensors"
 IN_LEARNER, IN_FILE = "networks.", "backbone."
-
-Models = Mapping[str, Mapping[str, Tensor]]
-
-
-class Exemplars(NamedTuple):
-    contents: list[bytes]
-    labels: np.ndarray
-    ranks: np.ndarray
 
 
 def qualified(branch: str, backbone: str) -> str:
@@ -35,90 +24,66 @@ def qualified(branch: str, backbone: str) -> str:
     return ".".join(part for part in (branch, backbone) if part != MAIN) or MAIN
 
 
-class TaskFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            fields = json.loads((path / MANIFEST).read_bytes())
-            if fields["format"] > FORMAT:
-                raise UserError(
-                    f"{path} has format {fields['format']}; this clt reads up to {FORMAT}. Upgrade it."
-                )
-            self.manifest = Manifest(**fields)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise self._damaged(MANIFEST) from None
+def model_files(
+    branch: str, backbones: Sequence[str], tensors: Mapping[str, Tensor]
+) -> Iterator[tuple[str, bytes]]:
+    """Each file is a whole model: one backbone, the head, and what the plugins keep."""
+    shared = {name: tensor for name, tensor in tensors.items() if not name.startswith(IN_LEARNER)}
+    for backbone in backbones:
+        own = prefixed(IN_FILE, under(f"{IN_LEARNER}{backbone}.", tensors))
+        yield f"{qualified(branch, backbone)}.safetensors", tensor_bytes(own | shared)
 
-    @classmethod
-    def write(
-        cls, path: Path, manifest: Manifest, models: Models, exemplars: Exemplars, metrics: Any, history: Any
-    ) -> "TaskFolder":
-        staged = path.with_name(f".{path.name}{UNFINISHED}")
-        shutil.rmtree(staged, ignore_errors=True)
-        staged.mkdir()
-        for name, content in _model_files(manifest, models):
-            write_atomically(staged / name, content)
-        write_atomically(staged / MEMORY, _memory_bytes(exemplars))
-        write_atomically(staged / METRICS, json_bytes(metrics))
-        write_atomically(staged / HISTORY, json_bytes(history))
-        hashes = {file.name: sha256(file) for file in sorted(staged.iterdir())}
-        write_atomically(staged / MANIFEST, json_bytes(manifest.model_dump() | {"sha256": hashes}))
-        staged.rename(path)
-        return cls(path)
 
-    @property
-    def new_classes(self) -> range:
-        return range(len(self.manifest.classes) - self.manifest.new_classes, len(self.manifest.classes))
+def image_file(contents: Sequence[bytes], labels: np.ndarray, others: Mapping[str, Tensor]) -> bytes:
+    arrays = {
+        "images": np.frombuffer(bytearray().join(contents), dtype=np.uint8),
+        "lengths": np.array([len(content) for content in contents], dtype=np.int64),
+        "labels": labels,
+    }
+    return tensor_bytes({name: torch.from_numpy(array) for name, array in arrays.items()} | dict(others))
+
+
+class TaskFolder(TaskRecord):
+    def locate(self, name: str | None) -> tuple[str, str | None]:
+        """The trained branch that `--branch` names, and the backbone if it names one."""
+        if name is None:
+            return self.manifest.answers, None
+        models: dict[str, tuple[str, str | None]] = {
+            each: (each, None) for each in self.manifest.branches if each != MAIN
+        }
+        for branch, backbones in self.manifest.branches.items():
+            models |= {qualified(branch, backbone): (branch, backbone) for backbone in backbones}
+        if name not in models:
+            raise UserError(unknown("branch", name, models))
+        return models[name]
 
     def model(self, branch: str) -> dict[str, Tensor]:
         """The branch's learner, put together from its backbones' files."""
         tensors: dict[str, Tensor] = {}
         for backbone in self.manifest.branches[branch]:
-            stored = load(self._verified(f"{qualified(branch, backbone)}.safetensors").read_bytes())
+            stored = self.tensors(f"{qualified(branch, backbone)}.safetensors")
             tensors |= prefixed(f"{IN_LEARNER}{backbone}.", under(IN_FILE, stored))
             tensors |= {name: tensor for name, tensor in stored.items() if not name.startswith(IN_FILE)}
         return tensors
 
-    def exemplars(self) -> tuple[list[ImageRef], np.ndarray, np.ndarray]:
-        """This task's own exemplars, with labels and ranks. The images stay on disk until they are needed."""
-        path = self._verified(MEMORY)
-        with safe_open(path, "numpy") as file:
-            lengths, labels, ranks = (file.get_tensor(name) for name in ("lengths", "labels", "ranks"))
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        return load(self.verified(name).read_bytes())
+
+    def has(self, name: str) -> bool:
+        return name in self.manifest.sha256
+
+    def images(self, name: str) -> tuple[Labelled, dict[str, Tensor]]:
+        """An image file's images, which stay on disk until they are needed, and its other tensors."""
+        path = self.verified(name)
+        with safe_open(path, "pt") as file:
+            others = {key: file.get_tensor(key).clone() for key in file.keys() if key != "images"}  # noqa: SIM118
+        lengths, labels = others.pop("lengths").numpy(), others.pop("labels").numpy()
         # safetensors orders tensors by falling element size, so the images' bytes end the file.
         starts = path.stat().st_size - lengths.sum() + lengths.cumsum() - lengths
         spans = zip(starts.tolist(), lengths.tolist(), strict=True)
-        return [Span(str(path), start, length) for start, length in spans], labels, ranks
+        return Labelled([Span(str(path), start, length) for start, length in spans], labels), others
 
-    def metrics(self) -> dict[str, Any]:
-        return json.loads(self._verified(METRICS).read_bytes())
-
-    def _verified(self, name: str) -> Path:
-        path = self.path / name
-        if not path.is_file() or sha256(path) != self.manifest.sha256.get(name):
-            raise self._damaged(name)
-        return path
-
-    def _damaged(self, name: str) -> UserError:
-        task = int(self.path.name.removeprefix("task-"))
-        return UserError(
-            f"{self.path / name} is missing, cut short or altered. Restore it, or train from there again: "
-            f"clt resume {self.path.parent} --task {task}"
-        )
-
-
-def _model_files(manifest: Manifest, models: Models) -> Iterator[tuple[str, bytes]]:
-    """Each file is a whole model: one backbone, the head, and the plugins' state."""
-    for branch, tensors in models.items():
-        shared = {name: tensor for name, tensor in tensors.items() if not name.startswith(IN_LEARNER)}
-        for backbone in manifest.branches[branch]:
-            own = prefixed(IN_FILE, under(f"{IN_LEARNER}{backbone}.", tensors))
-            yield f"{qualified(branch, backbone)}.safetensors", tensor_bytes(own | shared)
-
-
-def _memory_bytes(exemplars: Exemplars) -> bytes:
-    arrays = {
-        "images": np.frombuffer(bytearray().join(exemplars.contents), dtype=np.uint8),
-        "lengths": np.array([len(content) for content in exemplars.contents], dtype=np.int64),
-        "labels": exemplars.labels,
-        "ranks": exemplars.ranks,
-    }
-    return tensor_bytes({name: torch.from_numpy(array) for name, array in arrays.items()})
+    def exemplars(self) -> tuple[Labelled, np.ndarray]:
+        """The exemplars of the classes that this task taught, and their ranks."""
+        images, others = self.images(MEMORY)
+        return images, others["ranks"].numpy()

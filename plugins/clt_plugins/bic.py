@@ -10,15 +10,14 @@ from torch import Tensor, nn
 from clt.api import (
     Learner,
     LinearHead,
+    Part,
     Phase,
     Plugin,
     Schedule,
     Step,
     Stream,
     Task,
-    UserError,
     hookimpl,
-    soft_distillation,
 )
 
 SHIFT_DECAY = 0.05
@@ -60,6 +59,8 @@ class BiC(Plugin):
     """BiC: distils old logits, then corrects the new classes' bias on a few held-out images."""
 
     roles = ("head",)
+    min_exemplars = 2
+    first_task_options = ()
 
     held_out: float = Field(default=0.1, gt=0, le=0.5)
     """The share of each class's exemplars that is kept for the correction."""
@@ -76,12 +77,8 @@ class BiC(Plugin):
     def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
         head, main = learner.head, phases[0]
         assert isinstance(head, CorrectedHead)
-        if task.quota < 2:
-            raise UserError(
-                "BiC holds exemplars out, so it needs at least two of each class. Raise the memory."
-            )
         main.frozen += [head.alpha, head.beta]
-        if not task.old:
+        if not (task.old and task.new):
             return
         held = self._held_out(task)
         main.keep = lambda _: ~held
@@ -92,23 +89,21 @@ class BiC(Plugin):
         schedule = Schedule(
             epochs=self.correction_epochs, lr=self.correction_lr, weight_decay=0, milestones=[]
         )
-        streams = [Stream(backbone, 1 / len(learner.answering)) for backbone in learner.answering]
-        correction = Phase(
-            "correction", schedule, streams, [head.alpha, head.beta], augmenters=[], corrective=True
+        streams = [
+            Stream(backbone, 1 / len(learner.answering), losses=losses) for backbone in learner.answering
+        ]
+        trainable: list[Part] = [head.alpha, head.beta]
+        phases.append(
+            Phase("correction", schedule, streams, trainable, [], corrective=True, keep=lambda _: held)
         )
-        correction.keep, correction.losses = lambda _: held, losses
-        phases.append(correction)
 
     @hookimpl
     def classification_loss(self, step: Step) -> Tensor:
-        return len(step.task.new) / len(step.task.names) * step.cross_entropy()
+        return step.task.taught_share * step.cross_entropy()
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        if not (old := len(step.task.old)):
-            return {}
-        distance = soft_distillation(step.student.logits[:, :old], step.teacher.logits)
-        return {"distill": old / len(step.task.names) * distance}
+        return {"distill": (1 - step.task.taught_share) * step.logit_distillation()} if step.task.old else {}
 
     def _held_out(self, task: Task) -> np.ndarray:
         """Equally many of each class: an old one's last exemplars, and a new one's images at random."""

@@ -10,6 +10,8 @@ from clt.api import Plugin, Step, hookimpl
 class CwD(Plugin):
     """CwD: spreads each class's features over all dimensions in task 0. It stacks on any method."""
 
+    first_task_options = ("weight",)
+
     weight: NonNegativeFloat = 0.5
     """Eta: 0.5 on CIFAR and 0.75 on ImageNet-100."""
 

@@ -10,6 +10,8 @@ from clt.api import Plugin, hookimpl
 class Herding(Plugin):
     """Herding: each exemplar brings the exemplars' mean as close as it can to the class's mean."""
 
+    first_task_options = ()
+
     @hookimpl
     def select_exemplars(self, features: Tensor, count: int) -> list[int]:
         features = F.normalize(features)

@@ -8,6 +8,8 @@ from clt.api import Branch, Plugin, hookimpl
 class LongShortTerm(Plugin):
     """LongShortTerm: trains each task twice from the last long model, to carry on and to answer now."""
 
+    first_task_options = ()
+
     long: dict[str, Any] = {}
     """Overrides for the branch that picks the exemplars and starts the next task."""
     short: dict[str, Any] = {}

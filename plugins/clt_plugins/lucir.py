@@ -1,19 +1,17 @@
 """Hou et al., "Learning a Unified Classifier Incrementally via Rebalancing", CVPR 2019."""
 
-import math
-
-import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import Learner, Phase, Plugin, Step, Task, cosine_distance, hookimpl
+from clt.api import Learner, Phase, Plugin, Step, Task, hookimpl, imprint_means
 
 
 class Lucir(Plugin):
     """LUCIR: a cosine head, feature distillation, and a margin between old and new classes."""
 
     roles = ("head",)
+    first_task_options = ()
 
     distill: NonNegativeFloat = 5.0
     """The base weight of feature distillation: 5 on CIFAR and 10 on ImageNet."""
@@ -32,29 +30,22 @@ class Lucir(Plugin):
 
     @hookimpl
     def before_task(self, task: Task, learner: Learner) -> None:
-        if not (task.old and self.imprint):
-            return
-        new = task.samples.keeping(~task.samples.is_memory)
-        features = F.normalize(task.features(learner, new))
-        means = torch.stack([features[new.labels == label].mean(dim=0) for label in task.new])
-        with torch.no_grad():
-            learner.head.new.copy_(F.normalize(means)).mul_(learner.head.old.norm(dim=1).mean())
+        if self.imprint:
+            imprint_means(task, learner)
 
     @hookimpl
-    def plan_phases(self, learner: Learner, phases: list[Phase]) -> None:
-        phases[0].frozen.append(learner.head.old)
+    def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
+        if not task.revisited:
+            phases[0].frozen.append(learner.head.old)
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        old, new = len(step.task.old), len(step.task.new)
         losses = {}
         if step.can_drift and self.distill:
-            weight = self.distill * math.sqrt(old / new)
-            losses["distill"] = weight * cosine_distance(step.student.features, step.teacher.features)
-        if old and self.ranking:
-            losses["ranking"] = self.ranking * self.margin_ranking(
-                step.student.scores, step.batch.labels, old
-            )
+            losses["distill"] = step.feature_distillation(self.distill)
+        if step.task.old and step.task.new and self.ranking:
+            hinge = self.margin_ranking(step.student.scores, step.batch.labels, len(step.task.old))
+            losses["ranking"] = self.ranking * hinge
         return losses
 
     def margin_ranking(self, cosines: Tensor, labels: Tensor, old: int) -> Tensor:

@@ -13,6 +13,9 @@ from clt.api import AUGMENTERS, Augmenter, Batch, Phase, Plugin, Seeds, hookimpl
 class MDA(Plugin):
     """MDA: augments each exemplar as heavily as it can while the model still knows it by a margin."""
 
+    roles = ("mixing",)
+    first_task_options = ("augmenters", "mixup", "cutmix")
+
     margin: float = Field(default=0.2, ge=-1, le=1)
     """At 1 exemplars are not augmented, and at -1 they get every augmenter."""
     mix: bool = True

@@ -8,6 +8,8 @@ from clt.api import Plugin, Seeds, hookimpl
 class Random(Plugin):
     """Random selection: exemplars are drawn uniformly."""
 
+    first_task_options = ()
+
     @hookimpl
     def select_exemplars(self, features: Tensor, count: int, seeds: Seeds) -> list[int]:
         return seeds.generator("random").permutation(len(features))[:count].tolist()
@@ -15,6 +17,8 @@ class Random(Plugin):
 
 class Entropy(Plugin):
     """Entropy selection: exemplars are the images whose prediction is least certain."""
+
+    first_task_options = ()
 
     @hookimpl
     def select_exemplars(self, logits: Tensor, count: int) -> list[int]:
@@ -24,6 +28,8 @@ class Entropy(Plugin):
 
 class Distance(Plugin):
     """Distance selection: exemplars are the images nearest the boundary, by their own class's logit."""
+
+    first_task_options = ()
 
     @hookimpl
     def select_exemplars(self, logits: Tensor, label: int, count: int) -> list[int]:

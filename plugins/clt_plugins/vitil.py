@@ -1,17 +1,16 @@
 """Yu et al., "Improving Vision Transformers for Incremental Learning", 2021: LongShortTerm's base method."""
 
-import math
-
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from clt.api import Learner, Part, Phase, Plugin, Step, Stream, Task, cosine_distance, hookimpl
+from clt.api import Learner, Part, Phase, Plugin, Step, Task, balanced_finetuning, hookimpl
 
 
 class ViTIL(Plugin):
     """ViTIL: a cosine head that learns faster, class-token distillation, and balanced fine-tuning."""
 
     roles = ("head",)
+    first_task_options = ("classifier_lr",)
 
     distill: NonNegativeFloat = 3.0
     """The weight of distillation, which is multiplied by sqrt(old classes / new classes)."""
@@ -35,27 +34,10 @@ class ViTIL(Plugin):
         )
         main.lr_factors += [(part, self.classifier_lr) for part in faster]
         if task.old and task.quota:
-            schedule = main.schedule.with_changes(
-                epochs=self.finetune_epochs,
-                lr=main.schedule.lr * self.finetune_lr,
-                schedule="cosine",
-                warmup=0,
-            )
-            finetune = Phase(
-                "finetune",
-                schedule,
-                streams=[Stream(backbone) for backbone in learner.answering],
-                trainable=[learner.head.old, learner.head.new],
-                augmenters=main.augmenters,
-                corrective=True,
-                keep=lambda samples: samples.ranks >= 0,
-            )
-            phases.append(finetune)
+            rate = main.schedule.lr * self.finetune_lr
+            phases.append(balanced_finetuning("finetune", learner, main, self.finetune_epochs, rate))
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        if not (step.can_drift and self.distill):
-            return {}
-        # Eq. 3 of LongShortTerm. A ViT's features are its class token.
-        weight = self.distill * math.sqrt(len(step.task.old) / len(step.task.new))
-        return {"distill": weight * cosine_distance(step.student.features, step.teacher.features)}
+        """Eq. 3 of LongShortTerm. A ViT's features are its class token."""
+        return {"distill": step.feature_distillation(self.distill)} if step.can_drift and self.distill else {}

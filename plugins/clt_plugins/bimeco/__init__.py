@@ -9,44 +9,48 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from clt.api import (
-    MAIN,
     Learner,
     Phase,
     Plugin,
     ResNet,
-    Schedule,
     Step,
     Stream,
     Task,
     UserError,
+    flat_weights,
     hookimpl,
+    importance_phase,
+    memory_batches,
     soft_distillation,
 )
-from clt_plugins.bimeco.guidance import flattened, map_distance, weight_distance
+from clt_plugins.bimeco.guidance import map_distance, weight_distance
 from clt_plugins.bimeco.replacement import replace_modules
-from clt_plugins.bimeco.sampling import balanced_batches
 
 SHORT, LONG = "short", "long"
 IMPORTANCE = "bimeco_importance"
+NARROWEST_REPLACED = 512
 
 
 class BiMeCo(Plugin):
     """BiMeCo: a short-term and a long-term backbone under one head, on top of any other method."""
 
     roles = ("backbones",)
+    first_task_options = ()
 
     momentum: float = Field(default=0.1, ge=0, le=1)
     """m in Eq. 3: how much of itself the long memory keeps after each task."""
     short_weight: PositiveFloat = 1.0
     """Lambda 1 in Eq. 6: the weight of the short memory's losses."""
-    consolidation: NonNegativeFloat = 1.0
+    consolidation: NonNegativeFloat = 10.0
     """Lambda 2 in Eq. 6: the weight of the long memory's guidance."""
+    blend: Literal["before_next_task", "after_task"] = "before_next_task"
+    """When Eq. 3 applies. With `after_task` the blend is what answers, and is the next teacher."""
     normalise: bool = False
     """Take Eq. 2 between unit vectors. Otherwise it is a mean squared error."""
-    predict: Literal["both", "long", "short"] = "both"
+    predict: Literal["both", "long", "short"] = "long"
     """Which memory answers; `both` averages their logits."""
-    separable: bool = True
-    """Apply the module replacement of section 3.3, which needs a ResNet."""
+    separable: bool | None = None
+    """Apply the module replacement of section 3.3. By default, to untrained ResNets like the paper's."""
     width: PositiveFloat = 1.0
     """Scales the channels inside the replaced blocks (Fig. 4f)."""
     memories: Literal["both", "long", "short"] = "both"
@@ -60,10 +64,13 @@ class BiMeCo(Plugin):
     stop_gradient: bool = True
     """Keep the gradient of Eq. 2 from the long memory (Table 4)."""
 
-    @hookimpl
+    @hookimpl(trylast=True)  # the twin is a copy of what the other plugins have made
     def build_model(self, learner: Learner) -> None:
-        backbone = learner.backbones[MAIN]
-        if self.separable:
+        (backbone,) = learner.backbones.values()
+        is_the_papers = (
+            isinstance(backbone, ResNet) and not backbone.pretrained and backbone.width >= NARROWEST_REPLACED
+        )
+        if is_the_papers if self.separable is None else self.separable:
             if not isinstance(backbone, ResNet) or backbone.pretrained:
                 raise UserError(
                     "BiMeCo's module replacement needs a ResNet without pretrained weights. "
@@ -75,16 +82,21 @@ class BiMeCo(Plugin):
         if self.memories != "both":
             learner.set_backbones({self.memories: backbone}, [self.memories])
             return
-        backbone.keep_maps = True
+        backbone.keep_maps |= self.guidance == "maps" and self.consolidation > 0
         answering = [SHORT, LONG] if self.predict == "both" else [self.predict]
         learner.set_backbones({SHORT: backbone, LONG: copy.deepcopy(backbone)}, answering)
 
-    @hookimpl
+    @hookimpl(trylast=True)  # so that other plugins imprint from the models that answered
+    def before_task(self, task: Task, learner: Learner) -> None:
+        if task.old and (self.memories, self.blend) == ("both", "before_next_task"):
+            blend(learner, self.momentum)
+
+    @hookimpl(tryfirst=True)  # so that other plugins see both streams
     def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
         main = phases[0]
         if task.old:
-            new_share = len(task.new) / len(task.names) if self.long_data == "balanced" else 0
-            sampler = None if self.long_data == "all" else partial(balanced_batches, new_share)
+            new_share = task.taught_share if self.long_data == "balanced" else 0
+            sampler = None if self.long_data == "all" else partial(memory_batches, new_share)
             streams = {SHORT: Stream(SHORT, self.short_weight), LONG: Stream(LONG, sampler=sampler)}
             trained = [name for name in learner.backbones if (name, self.long_data) != (LONG, "none")]
             main.streams = [streams[name] for name in trained]
@@ -92,12 +104,12 @@ class BiMeCo(Plugin):
             # Task 0 has nothing to balance or to protect, so one memory trains and is then copied.
             main.streams = main.streams[:1]
         if self.guidance == "importance" and self.memories == "both":
-            phases.append(importance_phase(task, learner))
+            phases.append(importance_phase(IMPORTANCE, task, learner, LONG, main))
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:
         """Eq. 4 and 5 are the host method's losses on each stream. This adds Eq. 2."""
-        if (step.stream.backbone, self.memories) != (SHORT, "both") or not (
+        if (step.stream.name, self.memories) != (SHORT, "both") or not (
             step.can_drift and self.consolidation
         ):
             return {}
@@ -106,17 +118,12 @@ class BiMeCo(Plugin):
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
-        """Eq. 3, for weights and BatchNorm statistics alike."""
         if self.memories != "both":
             return
-        momentum = self.momentum if task.old else 0
-        short = learner.backbones[SHORT].state_dict()
-        for name, long in learner.backbones[LONG].state_dict().items():
-            long.copy_(torch.lerp(short[name], long, momentum) if long.is_floating_point() else short[name])
+        if not task.old or self.blend == "after_task":
+            blend(learner, self.momentum if task.old else 0)
         if self.guidance == "importance":
-            learner.state[IMPORTANCE] = torch.zeros_like(
-                flattened(list(learner.backbones[LONG].parameters()))
-            )
+            learner.state[IMPORTANCE] = torch.zeros_like(flat_weights(learner.backbones[LONG]))
 
     def _distance(self, step: Step) -> Tensor:
         if self.guidance in ("l2", "importance"):
@@ -128,28 +135,8 @@ class BiMeCo(Plugin):
         return map_distance(step.student.maps, long.maps, self.pooling, self.normalise)
 
 
-def importance_phase(task: Task, learner: Learner) -> Phase:
-    """One pass over the exemplars that learns nothing, and averages the long memory's squared gradients."""
-    if not task.quota:
-        raise UserError("BiMeCo's `guidance: importance` is measured on exemplars, so it needs a memory.")
-    long = learner.backbones[LONG]
-
-    def measure(step: Step) -> dict[str, Tensor]:
-        loss = step.cross_entropy(step.observe(LONG, gradients=True).logits)
-        gradients = torch.autograd.grad(loss, list(long.parameters()))
-        # A batch's mean gradient, squared and times the batch size, estimates one image's.
-        size = len(step.batch.labels)
-        share = min(1, size / (task.quota * len(task.names)))
-        learner.state[IMPORTANCE].add_(flattened(list(gradients)).square(), alpha=size * share)
-        return {"classification": loss.detach()}
-
-    return Phase(
-        "importance",
-        Schedule(epochs=1),
-        [Stream(LONG)],
-        [long],
-        augmenters=[],
-        corrective=True,
-        keep=lambda samples: samples.ranks >= 0,
-        losses=measure,
-    )
+def blend(learner: Learner, momentum: float) -> None:
+    """Eq. 3, for weights and BatchNorm statistics alike."""
+    short = learner.backbones[SHORT].state_dict()
+    for name, long in learner.backbones[LONG].state_dict().items():
+        long.copy_(torch.lerp(short[name], long, momentum) if long.is_floating_point() else short[name])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from clt.api import cosine_distance
+from clt.api import cosine_distance, flat_weights
 
 
 def pool(maps: Tensor) -> Tensor:
@@ -29,9 +29,5 @@ def map_distance(short: list[Tensor], long: list[Tensor], pooling: bool, normali
 
 def weight_distance(short: nn.Module, long: nn.Module, importance: Tensor | None) -> Tensor:
     """The sum of squared differences, each weighed by its importance if that is given."""
-    squares = (flattened(list(short.parameters())) - flattened(list(long.parameters())).detach()).square()
+    squares = (flat_weights(short) - flat_weights(long).detach()).square()
     return squares.sum() if importance is None else squares @ importance
-
-
-def flattened(tensors: list[Tensor]) -> Tensor:
-    return torch.cat([tensor.flatten() for tensor in tensors])

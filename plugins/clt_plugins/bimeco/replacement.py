@@ -14,6 +14,8 @@ def replace_modules(resnet: ResNet, width: float) -> None:
     resnet.stem = _rebuilt(resnet.stem, 1.0)
     for block in resnet.residuals():
         block.body = _rebuilt(block.body, width)
+        # The network is now three times as deep, and trains sooner if each block starts as the identity.
+        nn.init.zeros_([each for each in block.body if isinstance(each, nn.BatchNorm2d)][-1].weight)
 
 
 def _rebuilt(layers: nn.Module, width: float) -> nn.Sequential:

@@ -1,0 +1,100 @@
+"""`clt learn` and `clt predict` with the `photos` recipe, whose weights are downloaded on the first use."""
+
+import io
+import itertools
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+
+import clt
+from benchmarks.bench import Bench, Row
+from benchmarks.processes import run_process
+from clt.engine.stored import open_stored
+from clt.recipe.loading import load_recipe
+from clt.store.tensors import digest
+
+PREDICTED = 1000
+BARE_BATCH = 16
+
+
+def deliveries(bench: Bench) -> Iterator[Row]:
+    """Accuracy on all of CIFAR-100's test images, from the first 30 training images of each class."""
+    folders = bench.cifar_folders(classes=100, train=30, test=0) / "train"
+    at_once, by_tens = bench.new_folder(), bench.new_folder()
+    clt.learn(at_once, folders)
+    for tenth in np.array_split(sorted(folders.iterdir()), 10):
+        (delivery := bench.new_folder()).mkdir()
+        for folder in tenth:
+            folder.rename(delivery / folder.name)
+        clt.learn(by_tens, delivery)
+    runs = [open_stored(run, None, None, "auto") for run in (by_tens, at_once)]
+    models = [run.classifier(run.task) for run in runs]
+    assert (
+        len({digest(model.learner.networks.state_dict()) for model in models}) == 1
+    )  # so one pass serves both
+    test = runs[0].inference.loader.samples(*bench.cifar_sequence(100).test.images_of(range(100)))
+    features = runs[0].inference.mean_features(models[0].learner, test).to(runs[0].runtime.device)
+    ours, theirs = (
+        100 * np.mean(m.logits({"main": features}).argmax(1).cpu().numpy() == test.labels) for m in models
+    )
+    title = "CIFAR-100, 30 images a class in ten deliveries"
+    yield Row(title, f"{ours:.2f}%", f"at once: {theirs:.2f}%", f"{ours - theirs:+.2f}", "80%, within 0.5")
+
+
+def phone_photos(bench: Bench) -> Iterator[Row]:
+    root, run = _twelve_megapixels(bench), bench.new_folder()
+    timm.create_model(
+        load_recipe("photos").recipe.model.backbone, pretrained=True
+    )  # the download is not timed
+    seconds, peak, _ = run_process(["clt", "learn", str(run), str(root)])
+    megabytes = np.mean([file.stat().st_size for file in root.rglob("*.jpg")]) / 1e6
+    title = f"learn: 10 classes of 50 twelve-megapixel JPEGs of {megabytes:.1f} MB"
+    yield Row(title, f"{seconds:.1f} s, {peak:,.0f} MB", "", "", "60 s")
+
+    inbox = bench.photo_folders(classes=1, train=PREDICTED, test=0) / "train"
+    ours, _, _ = run_process(["clt", "predict", str(run), str(inbox), "--csv"])
+    bare, _, loop = run_process([__name__])
+    title = f"predict: {PREDICTED:,} JPEGs, whole processes"
+    others = f"the bare backbone: {PREDICTED / bare:.1f}; its loop alone: {PREDICTED / float(loop):.1f}"
+    yield Row(
+        title,
+        f"{PREDICTED / ours:.1f} images/s",
+        others,
+        f"{bare / ours:.0%}; {float(loop) / ours:.0%}",
+        "90%",
+    )
+
+
+def _twelve_megapixels(bench: Bench) -> Path:
+    """Each class is one enlarged photo under sensor-like noise. A comment tells its copies apart."""
+    root, rng = bench.new_folder(), np.random.default_rng(0)
+    for label, photo in enumerate(itertools.islice(bench.photo_files(), 10)):
+        pixels = np.asarray(Image.open(photo).convert("RGB").resize((4000, 3000)), dtype=np.int16)
+        noisy = (pixels + rng.integers(-5, 6, (3000, 4000, 1), dtype=np.int16)).clip(0, 255).astype(np.uint8)
+        Image.fromarray(noisy).save(content := io.BytesIO(), "JPEG", quality=92, comment=b"copy 00")
+        (folder := root / str(label)).mkdir(parents=True)
+        for index in range(50):
+            (folder / f"{index}.jpg").write_bytes(
+                content.getvalue().replace(b"copy 00", b"copy %02d" % index, 1)
+            )
+    return root
+
+
+@torch.inference_mode()
+def _bare_backbone() -> float:
+    """timm's model on tensors that are ready, with no weights to read and no head."""
+    model = timm.create_model(load_recipe("photos").recipe.model.backbone, num_classes=0).eval()
+    images, started = torch.randn(BARE_BATCH, 3, 224, 224), time.perf_counter()
+    for at in range(0, PREDICTED, BARE_BATCH):
+        model(images[: PREDICTED - at])
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    sys.stdout.write(f"{_bare_backbone()}\n")

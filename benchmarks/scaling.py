@@ -1,0 +1,34 @@
+"""Several ranks against one, and a report on many runs."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
+
+from benchmarks.bench import Bench, Row
+from benchmarks.processes import Work, run_clt, run_process
+
+
+def two_ranks(bench: Bench) -> Iterator[Row]:
+    share = bench.cifar_share(classes=4, train=128, test=5)
+    settings = "model.backbone=resnet18_cifar", "scenario.first=4", "train.epochs=7", "device=cpu"
+    work = Work("mini", (*share, *settings), {"OMP_NUM_THREADS": "1"})
+    one, two = (bench.clt(replace(work, devices=count)).rate(0) for count in (1, 2))
+    title = "ResNet-18, batch 128, ranks of one thread"
+    yield Row(title, f"two: {two:.0f} images/s", f"one: {one:.0f}", f"{two / one:.2f}x", "1.7x")
+
+
+def many_runs(bench: Bench) -> Iterator[Row]:
+    """Copies of one run of 100 classes in eleven tasks, relabelled as 20 settings with 5 seeds each."""
+    share = bench.cifar_share(classes=100, train=2, test=1)
+    work = Work("mini_bimeco", (*share, "scenario.increment=5", "model.backbone=resnet8", "train.epochs=1"))
+    run_clt(work, run := bench.new_folder())
+    root, recipe = bench.new_folder(), (run / "recipe.yaml").read_text()
+    for index in range(100):
+        copy = shutil.copytree(run, root / str(index), ignore=shutil.ignore_patterns("*.safetensors"))
+        changed = recipe.replace("seed: 0", f"seed: {index % 5}").replace(
+            "lr: 0.1", f"lr: {1 + index // 5}.0"
+        )
+        (copy / "recipe.yaml").write_text(changed)
+    seconds = median(run_process(["clt", "report", str(root)])[0] for _ in range(3))
+    yield Row("clt report on 100 runs", f"{seconds:.2f} s", "", "", "2 s")

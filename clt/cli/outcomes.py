@@ -1,0 +1,85 @@
+"""What commands print about a run: its plan before training, and its results after."""
+
+from collections import Counter
+from pathlib import Path
+
+from clt.engine.method import Method
+from clt.engine.plan import make_plan
+from clt.engine.runs import Training
+from clt.errors import some
+from clt.recipe.loading import LoadedRecipe
+from clt.recipe.schema import Recipe
+from clt.report.console import console, say
+from clt.report.progress import PlainProgress
+from clt.report.tables import print_facts, print_results, print_table
+from clt.store.run_folder import RunFolder
+
+PAIRS_SHOWN = 5
+
+
+def describe(loaded: LoadedRecipe, base: Path | None) -> None:
+    plan = make_plan(Method(loaded.recipe, loaded.places))
+    recipe, sequence, training = plan.recipe, plan.sequence, Training(plan, PlainProgress())
+    model = f"{recipe.model.backbone} at {recipe.data.image_size} pixels, {training.parameters:,} parameters"
+    facts: dict[str, object] = {
+        "Data": f"{recipe.data.root} ({sequence.description})",
+        "Model": model,
+        "Plugins": ", ".join(recipe.plugins),
+        "Branches": ", ".join(branch.name for branch in plan.method.branches(len(plan.tasks) - 1)),
+    }
+    print_facts(facts | ({"Task 0": training.checked_base(base).path} if base else {}))
+    rows = [
+        [
+            index,
+            len(labels),
+            plan.new_images(index),
+            plan.exemplars_before(index),
+            int(sequence.test_counts[: labels.stop].sum()),
+            plan.method.branches(index)[0].schedule.epochs,
+            some(sequence.classes[labels.start : labels.stop]),
+        ]
+        for index, labels in enumerate(plan.tasks)
+    ]
+    console().print()
+    print_table(["Task", "Classes", "Images", "Memory", "Test", "Epochs", "New classes"], rows)
+
+
+def print_outcome(folder: RunFolder, recipe: Recipe) -> None:
+    if folder.finished_tasks():
+        is_protocol = not folder.record(folder.finished_tasks() - 1).manifest.delivery
+        print_results(folder.metrics(), recipe.published if is_protocol else None)
+    say(f"Saved in {folder.path}")
+
+
+def print_classes(folder: RunFolder) -> None:
+    """The last task's accuracy for each class, old against new, and the pairs most confused."""
+    record = folder.record(folder.finished_task(None))
+    manifest, metrics = record.manifest, record.metrics()
+    images, right, mistakes = Counter[int](), Counter[int](), Counter[tuple[int, int]]()
+    for true, predicted, count in record.confusion():
+        images[true] += count
+        if true == predicted:
+            right[true] += count
+        else:
+            mistakes[true, predicted] += count
+    rows = [
+        [name, task, images[label], 100 * right[label] / images[label] if images[label] else None]
+        for task, labels in enumerate(manifest.tasks)
+        for label, name in zip(labels, manifest.classes[labels.start : labels.stop], strict=True)
+    ]
+    print_table(["Class", "Since task", "Test images", "Accuracy"], rows)
+    console().print()
+    print_facts(
+        {"All classes": metrics["accuracy"], "Old classes": metrics["old"], "New classes": metrics["new"]}
+    )
+    console().print()
+    if mistakes:
+        pairs = mistakes.most_common(PAIRS_SHOWN)
+        rows = [
+            [manifest.classes[true], manifest.classes[predicted], count] for (true, predicted), count in pairs
+        ]
+        print_table(["Most confused", "Taken for", "Images"], rows)
+    else:
+        console().print(
+            "No test image was confused with another class." if images else "There are no test images."
+        )

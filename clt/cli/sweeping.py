@@ -1,0 +1,54 @@
+"""`clt run` and `clt resume`, for a sweep."""
+
+from pathlib import Path
+
+from clt.engine.sweeps import Changes, finish_sweep, plan_members
+from clt.errors import CltError, some
+from clt.recipe.loading import PLUGIN_FILE
+from clt.recipe.sweep import Sweep
+from clt.report.comparison import compare
+from clt.report.console import say
+from clt.report.formats import print_comparison
+from clt.report.tables import print_table
+from clt.store.sweep_folder import SweepFolder
+
+__all__ = ["Changes", "describe", "finish", "start"]
+
+
+def describe(sweep: Sweep) -> None:
+    firsts: dict[str, str] = {}
+    rows = []
+    for member in plan_members(sweep):
+        first = firsts.setdefault(member.base, member.folder)
+        rows.append(
+            [
+                member.name,
+                member.seed,
+                member.folder,
+                "trained" if first == member.folder else f"from {first}",
+            ]
+        )
+    print_table(["Variant", "Seed", "Folder", "Task 0"], rows)
+
+
+def start(sweep: Sweep, out: Path | None) -> None:
+    members = plan_members(sweep)
+    folder = SweepFolder(out) if out else SweepFolder.named_after(sweep.name)
+    folder.check_usable_for(members)  # before a lock file is left in it
+    with folder.locked():
+        folder.check_usable_for(members)
+        folder.write_members(members)
+    plugins = (options for variant in sweep.variants for options in variant.recipe.plugins.values())
+    finish(folder, Changes(plugin_files=[Path(each[PLUGIN_FILE]) for each in plugins if PLUGIN_FILE in each]))
+
+
+def finish(folder: SweepFolder, changes: Changes) -> None:
+    with folder.locked():
+        failed = finish_sweep(folder, changes)
+    print_comparison(compare([folder.path]))
+    say(f"Saved in {folder.path}")
+    if failed:
+        raise CltError(
+            f"{len(failed)} run(s) failed: {some([member.folder for member in failed], 10)}. "
+            f"To try them again: clt resume {folder.path}"
+        )

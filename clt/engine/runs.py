@@ -1,0 +1,189 @@
+"""Starts and resumes a recipe's run, on one rank or on many."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from clt import ranks
+from clt.engine.building import check_architecture, count_parameters
+from clt.engine.course import Course
+from clt.engine.method import Method
+from clt.engine.origin import WHOLE, origin_of, why_not_shared
+from clt.engine.plan import Plan, make_plan
+from clt.engine.runtime import Runtime, start_runtime
+from clt.errors import UserError, some
+from clt.recipe.loading import LoadedRecipe
+from clt.recipe.schema import Recipe
+from clt.recipe.tree import Tree
+from clt.report.console import under_torchrun
+from clt.report.progress import Progress
+from clt.store.folder import newest_first
+from clt.store.run_folder import ROLLING, SURVEY, RunFolder
+
+
+def start(loaded: LoadedRecipe, out: Path | None, progress: Progress, base: Path | None = None) -> RunFolder:
+    """Fills an empty folder, or continues an unfinished run of the same recipe."""
+    method = Method(loaded.recipe, loaded.places)
+    out = out or ranks.from_leader(lambda: _left_by_earlier_attempt(loaded.name, method.recipe))
+    folder = RunFolder(out) if out else None
+    if folder:
+        ranks.from_leader(lambda: _check_usable(folder, method.recipe))  # before a lock file is left in it
+    survey, first = ranks.from_leader(
+        lambda: (folder.survey(), folder.finished_tasks()) if folder else (None, 0)
+    )
+    training = Training(make_plan(method, survey, first), progress)
+    donor = training.checked_base(base) if base and not first else None
+    target = folder or ranks.from_leader(lambda: RunFolder.named_after(loaded.name))
+
+    def begin() -> None:
+        _check_usable(target, method.recipe)
+        target.write_recipe(method.recipe)
+
+    with _held(target):
+        ranks.from_leader(begin)
+        training.run(target, donor)
+    return target
+
+
+def resume(
+    source: RunFolder,
+    loaded: LoadedRecipe,
+    progress: Progress,
+    task: int | None = None,
+    out: Path | None = None,
+    possible_base: RunFolder | None = None,
+) -> RunFolder:
+    """Goes on in `source`, or in a new folder on request or where a finished task would be overwritten."""
+    method, finished = Method(loaded.recipe, loaded.places), source.finished_tasks()
+    first = finished if task is None else task
+    training, count = None, 0
+    if method.recipe.data.root is not None:
+        training = Training(make_plan(method, source.survey(), max(0, first)), progress)
+        count = len(training.plan.tasks)
+    last = finished if finished > count or task is None else min(finished, count - 1)
+    if not 0 <= first <= last:
+        raise UserError(f"Cannot start from task {first} of this run. Valid choices: 0 to {last}.")
+    for index in range(first):
+        source.record(index).verify_all()
+    is_copy = out is not None or first < finished
+    name = f"{source.path.name}-from-task-{first}"
+    folder = (
+        RunFolder(out)
+        if out
+        else ranks.from_leader(lambda: RunFolder.named_after(name))
+        if is_copy
+        else source
+    )
+
+    def copy() -> None:
+        if not folder.is_empty():
+            raise UserError(f"{folder.path} is not empty. Choose another --out.")
+        folder.write_recipe(method.recipe)
+        for file in [SURVEY, ROLLING] if first == finished else [SURVEY]:
+            if (source.path / file).exists():
+                shutil.copy(source.path / file, folder.path)
+        folder.copy_tasks(source, first)
+
+    with _held(folder):
+        if is_copy:
+            ranks.from_leader(copy)
+        if training and first <= count and not (first and folder.record(first - 1).manifest.delivery):
+            shares = possible_base and not first and not why_not_shared(training.origin, possible_base)
+            training.run(folder, possible_base if shares else None)
+        else:
+            progress.note("The run's last tasks came from `clt learn`, which alone can add more.")
+            ranks.from_leader(
+                lambda: folder.write_metrics([folder.record(at).metrics() for at in range(first)], 0)
+            )
+    return folder
+
+
+class Training:
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self.parameters = count_parameters(check_architecture(plan.method, plan.tasks))
+        self.plan = plan
+        self.progress = progress
+        self.images_to_train = [plan.images_to_train(index) for index in range(len(plan.tasks))]
+        self.runtime: Runtime = start_runtime(
+            plan.recipe, sum(self.images_to_train) // plan.recipe.train.batch_size
+        )
+        self.origin: Tree = origin_of(plan, self.runtime)
+        for note in plan.notes:
+            progress.note(note)
+
+    def checked_base(self, path: Path) -> RunFolder:
+        base = RunFolder.existing(path)
+        if reason := why_not_shared(self.origin, base):
+            raise UserError(f"Task 0 of {base.path} is not what this run would train: {reason}.")
+        return base
+
+    def course(self, folder: RunFolder) -> Course:
+        images = int(self.plan.sequence.train_counts.sum() + self.plan.sequence.test_counts.sum())
+        return Course(self.plan.method, folder, self.runtime, images, self.progress)
+
+    def run(self, folder: RunFolder, base: RunFolder | None) -> None:
+        """Trains the tasks that the folder lacks."""
+        plan, course, count = self.plan, self.course(folder), len(self.plan.tasks)
+        if (folder.path / ROLLING).exists():
+            base = None  # its own task 0 is under way
+
+        def prepare() -> int:
+            if not (folder.path / SURVEY).exists():
+                folder.write_survey(plan.survey)
+            if base and WHOLE in self.origin:
+                folder.copy_tasks(base, 1)
+            return folder.finished_tasks()
+
+        def write_metrics() -> None:
+            ranks.from_leader(lambda: folder.write_metrics(course.results, count))
+
+        first = ranks.from_leader(prepare)
+        learned = range(sum(map(len, plan.tasks[:first])))
+        course.catch_up(plan.sequence.test.images_of(learned) if 0 < first < count else None)
+        write_metrics()
+        if first >= count:
+            return
+        self.progress.note(f"Training on {self.runtime.describe()}, into {folder.path}")
+        if base:
+            self.progress.note(f"Task 0 is that of {base.path}")
+        with course.logging():
+            for index in range(first, count):
+                self.progress.images_later = sum(self.images_to_train[index + 1 :])
+                shared = base.task(0) if base and not index else None
+                course.teach(plan.lesson(index), None if index else self.origin, shared)
+                write_metrics()
+
+
+@contextmanager
+def _held(folder: RunFolder) -> Iterator[None]:
+    with ExitStack() as stack:
+        ranks.from_leader(lambda: stack.enter_context(folder.locked()))
+        yield
+
+
+def _check_usable(folder: RunFolder, recipe: Recipe) -> None:
+    if folder.is_empty():
+        return
+    if not folder.has_recipe():
+        raise UserError(f"{folder.path} is not empty and holds no run. Choose another --out.")
+    if changed := folder.differences_from(recipe):
+        raise UserError(
+            f"{folder.path} holds a run of another recipe, which differs in {some(changed, 8)}. "
+            f"Choose another --out, or continue that run with: clt resume {folder.path}"
+        )
+    if folder.metrics()["finished"]:
+        raise UserError(f"{folder.path} holds this run, finished. Choose another --out to train it again.")
+
+
+def _left_by_earlier_attempt(name: str, recipe: Recipe) -> Path | None:
+    """torchrun and Slurm restart a job by repeating its command, which should not start it over."""
+    if not (under_torchrun() or int(os.environ.get("SLURM_RESTART_COUNT", 0))):
+        return None
+    for path in (path for path in newest_first() if path.name.startswith(f"{name}-")):
+        folder = RunFolder(path)
+        is_same = folder.has_recipe() and folder.settings()["data"]["root"] == recipe.data.root
+        if is_same and not folder.differences_from(recipe) and not folder.metrics()["finished"]:
+            return path
+    return None

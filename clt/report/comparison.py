@@ -1,0 +1,165 @@
+"""Finds runs, and groups those that differ only by their seed."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from clt.errors import UserError, some
+from clt.recipe.protocol import protocol
+from clt.recipe.tree import Tree, is_under
+from clt.report.metrics import Metrics
+from clt.store.files import hash_of
+from clt.store.folder import RECIPE, SWEEP
+from clt.store.records import Manifest
+from clt.store.run_folder import RunFolder
+from clt.store.sweep_folder import SweepFolder
+from clt.store.task_record import SEEN
+
+DEEPEST_SEARCH = 3
+STAMP_OR_SEED = re.compile(r"(-\d{8}-\d{6}(-\d+)?|[-_]s(eed)?[-_]?\d+)+$")
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None
+    """The sample's standard deviation, which takes two runs."""
+
+    @classmethod
+    def of(cls, values: Sequence[float | None]) -> "Spread | None":
+        known = [value for value in values if value is not None]
+        return cls(fmean(known), stdev(known) if len(known) > 1 else None) if known else None
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    folder: RunFolder
+    settings: Tree
+    metrics: Metrics
+    manifest: Manifest | None
+    """Of the last finished task."""
+    data: str | None
+    """A hash of the images, once the run has read them."""
+
+
+@dataclass
+class Group:
+    name: str
+    settings: Tree
+    runs: list[Run] = field(default_factory=list)
+    differences: Tree = field(default_factory=dict)
+    """Its values of the settings in which the groups differ."""
+
+    @property
+    def finished(self) -> list[Run]:
+        """Only these count in a mean."""
+        return [run for run in self.runs if run.metrics["finished"] and run.manifest]
+
+    @property
+    def published(self) -> dict[str, Any] | None:
+        figures = [run.settings.get("published") for run in self.runs]
+        is_protocol = not any(run.manifest and run.manifest.delivery for run in self.runs)
+        return next(filter(None, figures), None) if is_protocol else None
+
+    def spread(self, value: Callable[[Run], float | None]) -> Spread | None:
+        return Spread.of([value(run) for run in self.finished])
+
+
+def compare(paths: Sequence[Path], over_orders: bool = False) -> list[Group]:
+    runs = {run.folder.path: run for path in paths for run in _found(path)}
+    groups: dict[str, list[Group]] = {}
+    for run in sorted(runs.values(), key=lambda run: run.data is None):
+        settings = {
+            k: v for k, v in protocol(run.settings).items() if not (over_orders and k == "scenario.order")
+        }
+        alike = groups.setdefault(hash_of(settings), [])
+        group = next((each for each in alike if run.data in (None, each.settings["data"])), None)
+        if group is None:
+            alike.append(group := Group("", settings | {"data": run.data}))
+        group.runs.append(run)
+    order = {path: position for position, path in enumerate(runs)}
+    result = sorted(
+        (g for alike in groups.values() for g in alike),
+        key=lambda g: min(order[r.folder.path] for r in g.runs),
+    )
+    _name(result)
+    _contrast(result)
+    return result
+
+
+def _found(path: Path) -> list[Run]:
+    if not (runs := list(_runs_under(path.expanduser(), DEEPEST_SEARCH))):
+        raise UserError(f"{path} is not a run, a sweep, or a folder that holds any.")
+    return runs
+
+
+def _runs_under(path: Path, depth: int) -> Iterator[Run]:
+    if (path / RECIPE).is_file():
+        folder = RunFolder(path)
+        is_member = re.fullmatch(r"seed-\d+", folder.path.name)
+        yield _read(folder.path.parent.name if is_member else folder.path.name, folder, None)
+    elif (path / SWEEP).is_file():
+        sweep = SweepFolder(path)
+        yield from (_read(member.name, sweep.run_of(member), member.recipe) for member in sweep.members())
+    elif depth and path.is_dir():
+        for entry in sorted(each for each in path.iterdir() if not each.name.startswith(".")):
+            yield from _runs_under(entry, depth - 1)
+
+
+def _read(name: str, folder: RunFolder, planned: Tree | None) -> Run:
+    settings = folder.settings() if folder.has_recipe() or planned is None else planned
+    count = folder.finished_tasks()
+    manifest = folder.record(count - 1).manifest if count else None
+    data: list[Any] = []
+    if settings.get("data", {}).get("root") and (survey := folder.survey()):
+        data += sorted(record.sha256 for records in survey.splits.values() for record in records)
+    if manifest and manifest.delivery:
+        earlier = (folder.record(index).manifest for index in range(count))
+        data += [[each.sha256.get(SEEN), each.delivery.changes] for each in earlier if each.delivery]
+    return Run(name, folder, settings, folder.metrics(), manifest, hash_of(data)[:8] if data else None)
+
+
+def _name(groups: list[Group]) -> None:
+    for group in groups:
+        names = list(dict.fromkeys(run.name for run in group.runs))
+        stems = [STAMP_OR_SEED.sub("", name) or name for name in names] if len(names) > 1 else names
+        group.name = some(
+            list(dict.fromkeys(re.sub(r"-\d{8}-\d{6}$", "", stem) or stem for stem in stems)), 2
+        )
+    totals, seen = Counter(group.name for group in groups), Counter[str]()
+    for group in groups:
+        if totals[group.name] > 1:
+            seen[group.name] += 1
+            group.name += f" ({seen[group.name]})"
+
+
+def _contrast(groups: list[Group]) -> None:
+    """A plugin that some groups lack is named once, and its options only where they differ."""
+    plugins = [
+        {key.split(".")[1] for key in group.settings if key.startswith("plugins.")} for group in groups
+    ]
+    for group, own in zip(groups, plugins, strict=True):
+        if extra := [
+            name
+            for name in group.runs[0].settings.get("plugins", {})
+            if name in own - set.intersection(*plugins)
+        ]:
+            group.differences["plugins"] = extra
+    for key in dict.fromkeys(key for group in groups for key in group.settings):
+        plugin = key.split(".")[1] if key.startswith("plugins.") else None
+        having = [
+            group for group, own in zip(groups, plugins, strict=True) if plugin is None or plugin in own
+        ]
+        values = [group.settings.get(key) for group in having]
+        follows = is_under(key, ["train.first_task"]) and values == [
+            group.settings.get(key.replace("first_task.", "")) for group in having
+        ]
+        known = [value for value in values if value is not None] if key == "data" else values
+        if len({json.dumps(value) for value in known}) > 1 and not follows:
+            for group, value in zip(having, values, strict=True):
+                group.differences[key] = value

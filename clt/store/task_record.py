@@ -1,0 +1,69 @@
+"""A finished task's folder, as far as it can be read and written without torch."""
+
+import json
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from clt.errors import UserError
+from clt.store.files import UNFINISHED, hash_of, json_bytes, read_record, sha256, write_atomically
+from clt.store.records import Manifest
+
+MANIFEST, METRICS, HISTORY, CONFUSION = "manifest.json", "metrics.json", "history.json", "confusion.json"
+SEEN = "seen-images.safetensors"
+
+
+def write_task(path: Path, manifest: Manifest, files: Iterable[tuple[str, bytes]]) -> None:
+    staged = path.with_name(f".{path.name}{UNFINISHED}")
+    shutil.rmtree(staged, ignore_errors=True)
+    try:
+        staged.mkdir()
+        for name, content in files:
+            write_atomically(staged / name, content)
+        hashes = {file.name: sha256(file) for file in sorted(staged.iterdir())}
+        fields = manifest.model_dump() | {"sha256": hashes}
+        hashes[MANIFEST] = hash_of(fields)
+        write_atomically(staged / MANIFEST, json_bytes(fields))
+        staged.rename(path)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+class TaskRecord:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = read_record(path / MANIFEST, Manifest, self._advice())
+        fields = json.loads((path / MANIFEST).read_bytes())
+        if fields.get("sha256", {}).pop(MANIFEST, None) != hash_of(fields):
+            raise self._damaged(MANIFEST)
+
+    def metrics(self) -> dict[str, Any]:
+        return json.loads(self.verified(METRICS).read_bytes())
+
+    def history(self) -> list[dict[str, Any]]:
+        return json.loads(self.verified(HISTORY).read_bytes())
+
+    def confusion(self) -> list[list[int]]:
+        """Rows of true label, predicted label and count."""
+        return json.loads(self.verified(CONFUSION).read_bytes())
+
+    def verified(self, name: str) -> Path:
+        path = self.path / name
+        if path.parent != self.path or not path.is_file() or sha256(path) != self.manifest.sha256.get(name):
+            raise self._damaged(name)
+        return path
+
+    def verify_all(self) -> None:
+        for name in self.manifest.sha256.keys() - {MANIFEST}:
+            self.verified(name)
+
+    def _damaged(self, name: str) -> UserError:
+        return UserError(f"{self.path / name} is missing, cut short or altered. {self._advice()}")
+
+    def _advice(self) -> str:
+        task = int(self.path.name.removeprefix("task-"))
+        last_good = f"The last good task before it is {task - 1}. " if task else ""
+        return (
+            f"{last_good}Restore the file, or go on from there: clt resume {self.path.parent} --task {task}"
+        )

@@ -1,0 +1,1 @@
+"""Pieces of methods that several plugins share. They are part of the public API."""

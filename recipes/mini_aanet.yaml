@@ -1,0 +1,4 @@
+description: LUCIR + AANet, on the mini protocol
+extends: mini
+plugins:
+  aanet: {}

@@ -1,0 +1,5 @@
+description: BiC, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  bic: {}

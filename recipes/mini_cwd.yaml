@@ -1,0 +1,4 @@
+description: LUCIR + CwD, on the mini protocol
+extends: mini
+plugins:
+  cwd: {}

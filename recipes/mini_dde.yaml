@@ -1,0 +1,4 @@
+description: LUCIR + DDE, on the mini protocol
+extends: mini
+plugins:
+  dde: {}

@@ -1,0 +1,5 @@
+description: DER++, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  derpp: {}

@@ -1,0 +1,5 @@
+description: DualNet, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  dualnet: {}

@@ -1,0 +1,5 @@
+description: iCaRL, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  icarl: {}

@@ -1,0 +1,5 @@
+description: Joint training, the upper bound, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  joint: {}

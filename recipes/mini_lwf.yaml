@@ -1,0 +1,5 @@
+description: LwF with exemplars, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  lwf: {}

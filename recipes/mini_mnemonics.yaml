@@ -1,0 +1,4 @@
+description: LUCIR + Mnemonics, on the mini protocol
+extends: mini
+plugins:
+  mnemonics: {}

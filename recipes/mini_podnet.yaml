@@ -1,0 +1,5 @@
+description: PODNet, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  podnet: {}

@@ -1,0 +1,5 @@
+description: Replay, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  replay: {}

@@ -1,0 +1,4 @@
+description: LUCIR + TPCIL, on the mini protocol
+extends: mini
+plugins:
+  tpcil: {}

@@ -1,0 +1,5 @@
+description: Weight Aligning, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  wa: {}
