@@ -18,6 +18,7 @@ from clt.plugin import Plugin, hookimpl
 from clt.randomness import Seeds, cycle
 from clt.recipe.schema import Augmenter, Schedule
 from clt.toolkit.balanced import balanced_finetuning, memory_batches
+from clt.toolkit.distilling import DistillingPlugin
 from clt.toolkit.importance import flat_weights, importance_phase
 from clt.toolkit.means import NearestMeanPlugin, class_sums, imprint_means, new_class_features
 
@@ -30,6 +31,7 @@ __all__ = [
     "Branch",
     "CosineHead",
     "Dataset",
+    "DistillingPlugin",
     "Encoding",
     "Head",
     "Learner",

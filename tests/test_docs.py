@@ -1,22 +1,95 @@
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import history_of, train
+from helpers import history_of, write_folders
 
+from clt import api
+from clt.cli.app import PANELS
 from clt.engine.discovery import installed_plugins, load_plugin
 from clt.engine.plugins import HOOK_NAMES
-from clt.recipe import schema
+from clt.recipe import loading, schema, sweep
+from clt.recipe.reader import Layer
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
-def test_the_example_plugin_trains(recipe, install, tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "plugins.md").read_text(), re.DOTALL)
-    exec(code, namespace := {"__name__": __name__})
-    install(keep_logits=namespace["KeepLogits"])
-    run = train(recipe({"keep_logits": {"weight": 2}}), tmp_path / "run")
-    assert history_of(run, 1)[0]["losses"]["keep_logits.distill"] > 0
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def small_world(tmp_path, monkeypatch):
+    """The folders that the pages speak of, and every recipe shrunk to a second's work."""
+
+    def shrunk(name, layers):
+        return real(name, [*layers, tiny])
+
+    Path("photos").mkdir()
+    for month, classes in (("january", "ab"), ("february", "c")):
+        (write_folders(tmp_path / month, classes) / "train").rename(Path("photos", month))
+    (tmp_path / "january/test").rename("inbox")
+    data = {
+        "root": str(write_folders(tmp_path / "data", "abcdefghi", train=6, test=2)),
+        "download": None,
+        "image_size": 16,
+    }
+    tiny, real = (
+        Layer({"data": data, "model": {"backbone": "resnet8", "pretrained": False}}),
+        loading.build_recipe,
+    )
+    tiny.tree["scenario"] = {"order": 1, "classes": 9, "first": 2, "increment": 1}
+    tiny.tree["train"] = {"epochs": 1, "first_task": {"epochs": 1}}
+    tiny.tree["memory"] = {"per_class": 2}
+    monkeypatch.setattr(loading, "build_recipe", shrunk)
+    monkeypatch.setattr(sweep, "build_recipe", shrunk)
+    monkeypatch.setattr("clt.cli.training._launches", lambda *_: False)  # test_ranks.py starts real ranks
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "wandb-home"))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    return tiny
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "\nclt " in "\n".join(["", *blocks(page, "sh")])],
+    ids=lambda page: page.name,
+)
+def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
+    if "--task 7" not in page.read_text():
+        small_world.tree["scenario"]["classes"] = 3
+    for name, content in re.findall(
+        r"[Ss]ave (?:it|this) as `([\w.]+)`.*?```\w+\n(.*?)```", page.read_text(), re.DOTALL
+    ):
+        Path(name).write_text(content)
+    for line in (
+        line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("clt ")
+    ):
+        clt(*shlex.split(line, comments=True)[1:])
+    for code in blocks(page, "python"):
+        exec(code, namespace := {"__name__": __name__})
+        if "test_conformance" in namespace:
+            namespace["test_conformance"](tmp_path / "conformance")
+            assert history_of("runs/compare/Relations/seed-0", 1)[0]["losses"]["relations.drift"] > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_recipes_scripts_and_links_are_sound(page):
+    for text in blocks(page, "yaml"):
+        Path("example.yaml").write_text(text)
+        assert sweep.load_sweep("example.yaml", seeds=[0]).variants
+    for script in blocks(page, "bash"):
+        subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
 def undocumented(page, names):
@@ -29,8 +102,9 @@ def test_every_recipe_key_is_documented(section):
     assert undocumented("recipes.md", getattr(schema, section).model_fields) == []
 
 
-def test_every_hook_and_plugin_is_documented():
-    assert undocumented("plugins.md", HOOK_NAMES) == []
+def test_every_command_hook_public_name_and_plugin_is_documented():
+    assert undocumented("commands.md", [name for panel in PANELS.values() for name in panel]) == []
+    assert undocumented("api.md", HOOK_NAMES + api.__all__) == []
     built_in = {name: entry for name, entry in installed_plugins().items() if entry.dist.name == "clt"}
     assert undocumented("methods.md", built_in) == []
     assert all(

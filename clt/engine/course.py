@@ -209,4 +209,4 @@ class Course:
             yield SEEN, tensor_bytes({"identities": torch.from_numpy(lesson.identities)})
         yield METRICS, json_bytes(task_entry(tasks, scores))
         yield HISTORY, json_bytes(rolling.history)
-        yield CONFUSION, str(scores[""].confusion).encode()  # JSON, without a line for each number
+        yield CONFUSION, json_bytes(scores[""].confusion, indent=None)

@@ -1,7 +1,6 @@
 """Starts and resumes a recipe's run, on one rank or on many."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ from clt.recipe.schema import Recipe
 from clt.recipe.tree import Tree
 from clt.report.console import under_torchrun
 from clt.report.progress import Progress
+from clt.store.files import write_atomically
 from clt.store.folder import newest_first
 from clt.store.run_folder import ROLLING, SURVEY, RunFolder
 
@@ -58,45 +58,30 @@ def resume(
     """Goes on in `source`, or in a new folder on request or where a finished task would be overwritten."""
     method, finished = Method(loaded.recipe, loaded.places), source.finished_tasks()
     first = finished if task is None else task
-    training, count = None, 0
-    if method.recipe.data.root is not None:
-        training = Training(make_plan(method, source.survey(), max(0, first)), progress)
-        count = len(training.plan.tasks)
-    last = finished if finished > count or task is None else min(finished, count - 1)
-    if not 0 <= first <= last:
-        raise UserError(f"Cannot start from task {first} of this run. Valid choices: 0 to {last}.")
-    for index in range(first):
-        source.record(index).verify_all()
-    is_copy = out is not None or first < finished
-    name = f"{source.path.name}-from-task-{first}"
-    folder = (
-        RunFolder(out)
-        if out
-        else ranks.from_leader(lambda: RunFolder.named_after(name))
-        if is_copy
-        else source
-    )
-
-    def copy() -> None:
-        if not folder.is_empty():
-            raise UserError(f"{folder.path} is not empty. Choose another --out.")
-        folder.write_recipe(method.recipe)
-        for file in [SURVEY, ROLLING] if first == finished else [SURVEY]:
-            if (source.path / file).exists():
-                shutil.copy(source.path / file, folder.path)
-        folder.copy_tasks(source, first)
-
+    if not 0 <= first <= finished:
+        raise _no_such_start(first, finished - source.metrics()["finished"])
+    kept = [source.record(index) for index in range(first)]
+    for record in kept:
+        record.verify_all()
+    training = None
+    if method.recipe.data.root is not None and not (kept and kept[-1].manifest.delivery):
+        training = Training(make_plan(method, source.survey(), first), progress)
+        if task == finished == len(training.plan.tasks):
+            raise _no_such_start(first, first - 1)
+    if out is None and first < finished:
+        out = ranks.from_leader(lambda: RunFolder.named_after(f"{source.path.name}-from-task-{first}").path)
+    folder = RunFolder(out) if out else source
+    if out:
+        ranks.from_leader(lambda: _check_empty(folder))  # before a lock file is left in it
     with _held(folder):
-        if is_copy:
-            ranks.from_leader(copy)
-        if training and first <= count and not (first and folder.record(first - 1).manifest.delivery):
+        if out:
+            ranks.from_leader(lambda: _copy(source, folder, method.recipe, first))
+        if training:
             shares = possible_base and not first and not why_not_shared(training.origin, possible_base)
             training.run(folder, possible_base if shares else None)
         else:
             progress.note("The run's last tasks came from `clt learn`, which alone can add more.")
-            ranks.from_leader(
-                lambda: folder.write_metrics([folder.record(at).metrics() for at in range(first)], 0)
-            )
+            ranks.from_leader(lambda: folder.write_metrics([record.metrics() for record in kept], 0))
     return folder
 
 
@@ -161,6 +146,24 @@ def _held(folder: RunFolder) -> Iterator[None]:
     with ExitStack() as stack:
         ranks.from_leader(lambda: stack.enter_context(folder.locked()))
         yield
+
+
+def _no_such_start(task: int, last: int) -> UserError:
+    return UserError(f"Cannot start from task {task} of this run. Valid choices: 0 to {last}.")
+
+
+def _check_empty(folder: RunFolder) -> None:
+    if not folder.is_empty():
+        raise UserError(f"{folder.path} is not empty. Choose another --out.")
+
+
+def _copy(source: RunFolder, folder: RunFolder, recipe: Recipe, tasks: int) -> None:
+    _check_empty(folder)
+    folder.write_recipe(recipe)
+    for name in [SURVEY, ROLLING] if tasks == source.finished_tasks() else [SURVEY]:
+        if (source.path / name).exists():
+            write_atomically(folder.path / name, (source.path / name).read_bytes())
+    folder.copy_tasks(source, tasks)
 
 
 def _check_usable(folder: RunFolder, recipe: Recipe) -> None:

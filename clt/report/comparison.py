@@ -107,8 +107,15 @@ def _runs_under(path: Path, depth: int) -> Iterator[Run]:
         sweep = SweepFolder(path)
         yield from (_read(member.name, sweep.run_of(member), member.recipe) for member in sweep.members())
     elif depth and path.is_dir():
-        for entry in sorted(each for each in path.iterdir() if not each.name.startswith(".")):
+        for entry in sorted(
+            (each for each in path.iterdir() if not each.name.startswith(".")), key=_naturally
+        ):
             yield from _runs_under(entry, depth - 1)
+
+
+def _naturally(path: Path) -> str:
+    """So that run-2 comes before run-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name)
 
 
 def _read(name: str, folder: RunFolder, planned: Tree | None) -> Run:

@@ -8,7 +8,7 @@ from typing import Any
 
 from clt.errors import some
 from clt.report.comparison import Group, Run, Spread
-from clt.report.console import printable
+from clt.report.console import console, printable
 from clt.report.tables import csv_text, print_table
 
 FIGURES: dict[str, tuple[str, Callable[[Run], float | None]]] = {
@@ -16,6 +16,7 @@ FIGURES: dict[str, tuple[str, Callable[[Run], float | None]]] = {
     "final_accuracy": ("Final", lambda run: run.metrics["tasks"][-1]["accuracy"]),
     "forgetting": ("Forgetting", lambda run: run.metrics["forgetting"]),
 }
+DIFFERS = "Differs in"
 LONGEST_VALUE = 40
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -45,13 +46,19 @@ def table(groups: Sequence[Group]) -> tuple[list[str], list[list[str]]]:
         row["Published"] = f"{group.published['average_incremental_accuracy']:.2f}" if group.published else ""
         row["Parameters"] = f"{record['parameters'] / 1e6:.2f}M" if record["parameters"] else ""
         row["Time"] = str(timedelta(seconds=round(record["seconds"]))) if record["seconds"] else ""
-        rows.append(row | {"Differs in": _differences(group)})
+        rows.append(row | {DIFFERS: _differences(group)})
     headers = [header for header in rows[0] if any(row[header] for row in rows)]
     return headers, [[row[header] for header in headers] for row in rows]
 
 
 def print_comparison(groups: Sequence[Group]) -> None:
-    print_table(*table(groups))
+    """The differences go underneath, where they cannot squeeze the figures."""
+    headers, rows = table(groups)
+    shown = len(headers) - (DIFFERS in headers)
+    print_table(headers[:shown], [row[:shown] for row in rows])
+    if DIFFERS in headers:
+        console().print()
+        print_table([headers[0], DIFFERS], [[row[0], row[-1]] for row in rows])
 
 
 def as_json(groups: Sequence[Group]) -> str:
@@ -89,7 +96,7 @@ def as_latex(groups: Sequence[Group]) -> str:
         return " & ".join(printable(cell).translate(str.maketrans(LATEX_ESCAPES)) for cell in cells) + r" \\"
 
     headers, rows = table(groups)
-    columns = "".join("l" if header in ("Run", "Seeds", "Differs in") else "r" for header in headers)
+    columns = "".join("l" if header in ("Run", "Seeds", DIFFERS) else "r" for header in headers)
     top = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(headers), r"\midrule"]
     return "\n".join([*top, *map(line, rows), r"\bottomrule", r"\end{tabular}"])
 

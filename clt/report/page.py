@@ -9,7 +9,7 @@ from pathlib import Path
 from clt.report.comparison import Group
 from clt.report.console import printable
 from clt.report.figures import Picture, across_groups, of_group, styled
-from clt.report.formats import table
+from clt.report.formats import DIFFERS, table
 from clt.store.files import write_atomically
 
 OPEN_AT_FIRST = 3
@@ -47,7 +47,7 @@ def write_page(groups: Sequence[Group], path: Path) -> None:
     headers, rows = table(groups)
 
     def row(cells: list[str], tag: str) -> str:
-        kinds = (' class="text"' * (header == "Differs in") for header in headers)
+        kinds = (' class="text"' * (header == DIFFERS) for header in headers)
         tagged = (f"<{tag}{kind}>{_text(cell)}</{tag}>" for cell, kind in zip(cells, kinds, strict=True))
         return f"<tr>{''.join(tagged)}</tr>"
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from rich.table import Table
 from clt.recipe.schema import Published
 from clt.report.console import console, printable
 
+FIGURE = re.compile(r"[-\d.:± ]*M?")
 COLUMNS = {"accuracy": "Accuracy", "old": "Old", "new": "New", "top5": "Top-5", "task_aware": "Task-aware"}
 
 
@@ -19,8 +21,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
-        is_text = any(isinstance(row[index], str) for row in rows)
-        table.add_column(printable(header), justify="left" if is_text else "right", overflow="fold")
+        is_text = any(isinstance(row[index], str) and not FIGURE.fullmatch(str(row[index])) for row in rows)
+        table.add_column(
+            printable(header), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
     for row in rows:
         table.add_row(*map(_cell, row))
     console().print(table)

@@ -28,9 +28,9 @@ def write_atomically(path: Path, content: bytes) -> None:
         staged.unlink(missing_ok=True)  # on a full disk, it holds the space that is needed to go on
 
 
-def json_bytes(value: Any) -> bytes:
+def json_bytes(value: Any, indent: int | None = 1) -> bytes:
     # A file name need not be valid Unicode. Escaped, it is valid JSON.
-    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+    return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
 def read_record(path: Path, kind: type[RecordT], damaged: str) -> RecordT:

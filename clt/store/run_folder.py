@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from clt.store.task_folder import TaskFolder
 
 ROLLING, SURVEY = "rolling.safetensors", "data.json"
+MOST_TASKS_INDENTED = 30
+"""Indenting is ten times as slow, and the accuracy matrix grows with the square of the tasks."""
 
 
 class RunFolder(Folder):
@@ -100,7 +102,9 @@ class RunFolder(Folder):
 
     def write_metrics(self, results: list[dict[str, Any]], tasks: int) -> None:
         summary = summarise(results) | {"finished": len(results) >= tasks}
-        write_atomically(self.path / METRICS, json_bytes(summary))
+        write_atomically(
+            self.path / METRICS, json_bytes(summary, 1 if len(results) <= MOST_TASKS_INDENTED else None)
+        )
 
     def metrics(self) -> dict[str, Any]:
         if not (self.path / METRICS).exists():

@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from clt.api import (
+    DistillingPlugin,
     Learner,
     LinearHead,
     Part,
     Phase,
-    Plugin,
     Schedule,
     Step,
     Stream,
@@ -55,12 +55,11 @@ class CorrectedHead(LinearHead):
         )
 
 
-class BiC(Plugin):
+class BiC(DistillingPlugin):
     """BiC: distils old logits, then corrects the new classes' bias on a few held-out images."""
 
     roles = ("head",)
     min_exemplars = 2
-    first_task_options = ()
 
     held_out: float = Field(default=0.1, gt=0, le=0.5)
     """The share of each class's exemplars that is kept for the correction."""
@@ -96,14 +95,6 @@ class BiC(Plugin):
         phases.append(
             Phase("correction", schedule, streams, trainable, [], corrective=True, keep=lambda _: held)
         )
-
-    @hookimpl
-    def classification_loss(self, step: Step) -> Tensor:
-        return step.task.taught_share * step.cross_entropy()
-
-    @hookimpl
-    def train_step(self, step: Step) -> dict[str, Tensor]:
-        return {"distill": (1 - step.task.taught_share) * step.logit_distillation()} if step.task.old else {}
 
     def _held_out(self, task: Task) -> np.ndarray:
         """Equally many of each class: an old one's last exemplars, and a new one's images at random."""

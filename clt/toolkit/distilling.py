@@ -1,0 +1,20 @@
+"""The losses that BiC and Weight Aligning both train with."""
+
+from torch import Tensor
+
+from clt.engine.step import Step
+from clt.plugin import Plugin, hookimpl
+
+
+class DistillingPlugin(Plugin):
+    """A plugin that weighs cross-entropy and logit distillation by the shares of taught and other classes."""
+
+    first_task_options = ()
+
+    @hookimpl
+    def classification_loss(self, step: Step) -> Tensor:
+        return step.task.taught_share * step.cross_entropy()
+
+    @hookimpl
+    def train_step(self, step: Step) -> dict[str, Tensor]:
+        return {"distill": (1 - step.task.taught_share) * step.logit_distillation()} if step.task.old else {}
