@@ -35,9 +35,13 @@ class Stopped(BaseException):
 
 @contextmanager
 def plain_endings(prefix: str = "") -> Iterator[None]:
-    numbers = (signal.SIGTERM, signal.SIGINT)
+    numbers, process = (signal.SIGTERM, signal.SIGINT), os.getpid()
 
     def stop(number: int, _: object) -> None:
+        if os.getpid() != process:
+            raise KeyboardInterrupt  # in a forked worker, which then ends quietly
+        if os.name == "posix":
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or torch reports the workers that get it too
         for each in numbers:
             signal.signal(each, signal.SIG_IGN)  # schedulers and torchrun repeat it, and saving must finish
         raise Stopped(number)

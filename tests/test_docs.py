@@ -60,8 +60,6 @@ def small_world(tmp_path, monkeypatch):
     ids=lambda page: page.name,
 )
 def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
-    if "--task 7" not in page.read_text():
-        small_world.tree["scenario"]["classes"] = 3
     for name, content in re.findall(
         r"[Ss]ave (?:it|this) as `([\w.]+)`.*?```\w+\n(.*?)```", page.read_text(), re.DOTALL
     ):
@@ -69,6 +67,7 @@ def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
     for line in (
         line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("clt ")
     ):
+        small_world.tree["scenario"]["classes"] = 9 if "imagenet" in line else 3  # it is resumed at task 7
         clt(*shlex.split(line, comments=True)[1:])
     for code in blocks(page, "python"):
         exec(code, namespace := {"__name__": __name__})

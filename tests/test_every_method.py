@@ -99,6 +99,7 @@ def test_runs_that_claim_the_same_task_0_train_the_same_weights(recipe, tmp_path
         ({"der": {}, "ewc": {}}, {}, "both claim the role 'growth'"),
         ({"mda": {}, "mixing": {}}, {}, "both claim the role 'mixing'"),
         ({"podnet": {}, "derpp": {}}, {}, "both claim the role 'classification_loss'"),
+        ({"der": {}, "bimeco": {"guidance": "importance"}}, {}, "no other plugin grows"),
         ({"aanet": {}}, {"model.backbone": "vit_tiny_convstem"}, "stages of a ResNet"),
         ({"dualnet": {}}, {"model.backbone": "vit_tiny_convstem"}, "is a ResNet"),
     ],

@@ -26,7 +26,7 @@ from clt.data.dataset import Blob
 from clt.data.decoding import decode_view, fingerprint
 from clt.data.jpeg import is_ordinary_jpeg
 from clt.data.sources import open_source
-from clt.engine import course
+from clt.engine import recording
 from clt.errors import UserError
 from clt.recipe.schema import Data
 
@@ -185,7 +185,7 @@ def test_a_resume_follows_the_stored_recipe_and_records_another_torch(recipe, cl
     with pytest.raises(Stopped):
         train(recipe(), tmp_path / "run", progress=Recorder(3))
     recipe(**{"train.lr": 0.5})
-    monkeypatch.setattr(course, "version", lambda _: "99.0")
+    monkeypatch.setattr(recording, "version", lambda _: "99.0")
     assert "recipe.yaml rules" in clt("resume", "run").err
     assert_same_tensors(whole, "run")
     versions = [

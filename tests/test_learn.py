@@ -215,6 +215,11 @@ def test_a_csv_files_mistakes_are_located(clt, tiny, content, expected):
     assert not Path("shop").exists()
 
 
+def test_a_folder_of_images_beside_their_csv_file_is_not_taken_for_a_class(clt, tiny):
+    (photos("delivery", {"images": 2}) / "labels.csv").write_text("path,label\nimages/0.png,a\n")
+    assert "name that file" in clt("learn", "shop", "delivery", *tiny, code=2).err
+
+
 def test_one_parquet_file(clt, tiny, tmp_path):
     write_shard(tmp_path / "things.parquet", 0, label=["x"] * 6 + ["y"] * 6)
     clt("learn", "shop", "things.parquet", *tiny)

@@ -58,7 +58,7 @@ def on_two_ranks(recipes):
 
 def test_every_method_trains_on_two_ranks_that_end_each_task_alike(recipe):
     paths = [
-        recipe(plugins, name=name, **{"scenario.classes": 5, "train.epochs": 1})
+        recipe(plugins, name=name, **{"scenario.classes": 5, "train.epochs": 1 + (name == "aanet")})
         for name, plugins in EVERY_METHOD.items()
     ]
     on_two_ranks(paths)

@@ -46,10 +46,11 @@ def test_a_few_random_kills(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_and_sigterm_save_the_last_whole_epoch(recipe, clt, tmp_path, number):
-    path = recipe(**{"train.epochs": 25, "checkpoint.every_seconds": 600, "scenario.classes": 3})
-    with started("run", path, "--out", "run") as process:
+    path = recipe(**{"train.epochs": 30, "checkpoint.every_seconds": 600, "scenario.classes": 3})
+    workers = "--set", "data={resident_mb: 0, workers: 1}"
+    with started("run", path, "--out", "run", *workers, start_new_session=True) as process:
         wait_for(process, "epoch 3/")
-        process.send_signal(number)
+        os.killpg(process.pid, number)  # as a terminal and a scheduler do
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 128 + number
     assert "epoch 3/" not in clt("resume", "run").err

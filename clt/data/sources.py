@@ -37,6 +37,10 @@ def open_source(data: Data, first_choice: Source = lambda _: None) -> Dataset:
     if root.exists():
         dataset = open_parquet(root, data.label) or open_cifar(root, data.download)
         dataset = dataset or (open_folders(root) if root.is_dir() else open_table(root, data.label))
+        if (dataset is None or len(dataset.classes) == 1) and (
+            table := min(root.glob("*.csv"), default=None)
+        ):
+            raise UserError(f"If {table} lists the labels, name that file as the data. If not, move it away.")
     if dataset is None and data.download:
         dataset = load_cifar(data.download, root, download=True)
     if dataset is None:

@@ -2,42 +2,32 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from importlib.metadata import version
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
-
-import numpy as np
-import torch
 
 from clt import ranks
 from clt.data.dataset import Labelled
-from clt.data.decoding import encode
 from clt.data.lesson import Lesson
 from clt.data.loader import Loader
 from clt.engine.branch import BranchTraining
-from clt.engine.building import count_parameters, restore_learner
+from clt.engine.building import restore_learner
 from clt.engine.classifier import Classifier
-from clt.engine.evaluation import Score, score_task, task_entry
+from clt.engine.evaluation import score_task
 from clt.engine.held_out import HeldOut
 from clt.engine.inference import Inference
-from clt.engine.memory import remembering, with_exemplars
+from clt.engine.memory import remembering
 from clt.engine.method import Method
+from clt.engine.recording import FinishedTask
 from clt.engine.runtime import Runtime
 from clt.engine.task import Task
-from clt.errors import CltError
 from clt.hookspecs import Log
 from clt.randomness import Seeds
 from clt.recipe.tree import flattened
 from clt.report.progress import Progress, Status
-from clt.store.files import json_bytes
-from clt.store.records import Manifest
 from clt.store.rolling import Rolling, Saver, refuse_diverged
 from clt.store.run_folder import ROLLING, RunFolder
-from clt.store.task_folder import CALIBRATION, MEMORY, TEST, TaskFolder, image_file, model_files
-from clt.store.task_record import CONFUSION, HISTORY, METRICS, SEEN, write_task
-from clt.store.tensors import tensor_bytes
-
-RECORDED_PACKAGES = ("clt", "torch", "torchvision", "timm", "numpy", "pillow")
+from clt.store.task_folder import CALIBRATION, TEST, TaskFolder
+from clt.store.task_record import write_task
 
 
 class Course:
@@ -56,8 +46,6 @@ class Course:
         self.previous: TaskFolder | None = None
         self.results: list[dict[str, Any]] = []
         self.logs: list[Log] = []
-        self.versions = {name: version(name) for name in RECORDED_PACKAGES}
-        self.versions |= {source.package: source.version for source in method.plugins.sources.values()}
 
     def catch_up(self, recipe_test: Labelled | None) -> None:
         """Takes up the folder's finished tasks, and the test images that the recipe's data has for them."""
@@ -93,25 +81,17 @@ class Course:
         tasks = [*(self.previous.manifest.tasks if self.previous else []), task.new]
         path = None if lesson.delivery else self.folder.path / ROLLING
         rolling = Rolling.open(path, task.index) if path else Rolling(task.index)
-        earlier_seconds = sum(
-            epoch["seconds"] for epoch in rolling.history or (base.history() if base else [])
-        )
-        saver = Saver(path, self.method.recipe.checkpoint.every_seconds)
-        try:
+        started -= sum(epoch["seconds"] for epoch in rolling.history or (base.history() if base else []))
+        with Saver(path, self.method.recipe.checkpoint.every_seconds) as saver:
             classifiers = self._train(task, tasks, rolling, saver, base)
             self.test.add(lesson.test)
             self.calibration.add(lesson.calibration)
-            scores = score_task(
-                self.method.branches(task.index), classifiers, tasks, self.test, self.calibration
-            )
-            seconds = earlier_seconds + time.monotonic() - started
-            manifest = self._manifest(lesson, tasks, classifiers, scores, rolling, seconds, origin)
-            files = self._files(task, lesson, tasks, classifiers, scores, rolling)
+            branches, before = self.method.branches(task.index), self.previous and self.previous.manifest
+            scores = score_task(branches, classifiers, tasks, self.test, self.calibration)
+            finished = FinishedTask(self.method, lesson, task, tasks, rolling, classifiers, scores)
+            manifest = finished.manifest(before, time.monotonic() - started, self.runtime.describe(), origin)
+            files = finished.files(self.test, self.calibration)
             ranks.from_leader(lambda: write_task(self.folder.task_path(task.index), manifest, files))
-        except BaseException:
-            with suppress(OSError, CltError):  # the error on its way says more
-                saver.save()
-            raise
         if path and ranks.rank() == 0:
             path.unlink(missing_ok=True)
         self._take_up(self.folder.task(task.index))
@@ -151,62 +131,3 @@ class Course:
     def _log(self, axis: Literal["epoch", "task"], position: int, values: Mapping[str, Any]) -> None:
         for log in self.logs:
             log(axis, position, {name: value for name, value in values.items() if isinstance(value, float)})
-
-    def _manifest(
-        self,
-        lesson: Lesson,
-        tasks: list[range],
-        classifiers: Mapping[str, Classifier],
-        scores: Mapping[str, Score],
-        rolling: Rolling,
-        seconds: float,
-        origin: dict[str, Any] | None,
-    ) -> Manifest:
-        branches, before = self.method.branches(len(tasks) - 1), self.previous and self.previous.manifest
-        answers = next(branch.name for branch in branches if branch.answers)
-        return Manifest(
-            classes=lesson.names,
-            task_sizes=[len(labels) for labels in tasks],
-            delivery=lesson.delivery,
-            preprocessing=self.method.recipe.data.model_dump(
-                include={"image_size", "centre_crop", "mean", "std"}
-            ),
-            branches={name: list(each.learner.backbones) for name, each in classifiers.items()},
-            seeds=branches[0].name,
-            answers=answers,
-            temperatures={name: each.temperature for name, each in scores.items() if each.temperature},
-            exemplars_per_class=self.method.quota(len(lesson.names)),
-            parameters=count_parameters(classifiers[answers].learner),
-            epochs=len(rolling.history) + (before.epochs if before else 0),
-            seconds=round(seconds + (before.seconds if before else 0), 2),
-            origin=origin,
-            hardware=self.runtime.describe(),
-            versions=self.versions,
-        )
-
-    def _files(
-        self,
-        task: Task,
-        lesson: Lesson,
-        tasks: list[range],
-        classifiers: Mapping[str, Classifier],
-        scores: Mapping[str, Score],
-        rolling: Rolling,
-    ) -> Iterator[tuple[str, bytes]]:
-        for name, each in classifiers.items():
-            yield from model_files(name, list(each.learner.backbones), each.learner.state_dict())
-        ranked = with_exemplars(task.samples, rolling.exemplars)
-        kept = ranked.keeping(ranked.is_kept & np.isin(ranked.labels, task.taught))
-        yield (
-            MEMORY,
-            image_file(list(map(encode, kept.images)), kept.labels, {"ranks": torch.from_numpy(kept.ranks)}),
-        )
-        if count := len(lesson.calibration.labels):
-            yield CALIBRATION, self.calibration.file_of_last(count)
-        if lesson.delivery and (count := len(lesson.test.labels)):
-            yield TEST, self.test.file_of_last(count)
-        if lesson.identities is not None:
-            yield SEEN, tensor_bytes({"identities": torch.from_numpy(lesson.identities)})
-        yield METRICS, json_bytes(task_entry(tasks, scores))
-        yield HISTORY, json_bytes(rolling.history)
-        yield CONFUSION, json_bytes(scores[""].confusion, indent=None)

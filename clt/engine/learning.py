@@ -119,7 +119,7 @@ def _add_task(folder: RunFolder, method: Method, source: str, changes: list[str]
     course.catch_up(earlier_test)
     if not saved:
         folder.write_recipe(method.recipe)
-    progress.note(f"Learning from {len(lesson.train.labels):,} images on {course.runtime.describe()}")
+    progress.note(f"Learning from {len(lesson.train.labels):,} images on the device {course.runtime.device}")
     with course.logging():
         course.teach(lesson)
     folder.write_metrics(course.results, 0)

@@ -44,7 +44,7 @@ def table(groups: Sequence[Group]) -> tuple[list[str], list[list[str]]]:
         }
         row |= {title: _spread(group.spread(value)) for title, value in FIGURES.values()}
         row["Published"] = f"{group.published['average_incremental_accuracy']:.2f}" if group.published else ""
-        row["Parameters"] = f"{record['parameters'] / 1e6:.2f}M" if record["parameters"] else ""
+        row["Params"] = f"{record['parameters'] / 1e6:.2f}M" if record["parameters"] else ""
         row["Time"] = str(timedelta(seconds=round(record["seconds"]))) if record["seconds"] else ""
         rows.append(row | {DIFFERS: _differences(group)})
     headers = [header for header in rows[0] if any(row[header] for row in rows)]

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,17 @@ class Saver:
         self.path = path if ranks.rank() == 0 else None
         self.every_seconds = every_seconds
         self.restart()
+
+    def __enter__(self) -> "Saver":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            with suppress(OSError, CltError):  # the error that is on its way says more
+                try:
+                    self.save()
+                finally:
+                    self.save()  # in case a signal cut the first short; a second signal is ignored
 
     def restart(self) -> None:
         self.unsaved: Rolling | None = None

@@ -17,7 +17,7 @@ SHARPNESS = 16
 
 
 def class_sums(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    return features.new_zeros(classes, features.shape[1]).index_put_((labels,), features, accumulate=True)
+    return features.new_zeros(classes, features.shape[1]).index_add_(0, labels, features)
 
 
 def new_class_features(task: Task, learner: Learner) -> Sequence[Tensor]:

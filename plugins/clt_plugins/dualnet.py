@@ -36,10 +36,7 @@ class FastAndSlow(Backbone):
         super().__init__()
         self.slow, self.width = slow, slow.width
         slow.keep_maps = True
-        widths = [
-            [each for each in stage[-1].modules() if isinstance(each, nn.Conv2d)][-1].out_channels
-            for stage in slow.stages()
-        ]
+        widths = [_width_of(stage[-1]) for stage in slow.stages()]
         self.fast = nn.ModuleList(
             nn.Sequential(*conv_bn(inputs, outputs, 3), nn.ReLU(inplace=True))
             for inputs, outputs in zip([3, *widths], widths, strict=False)
@@ -51,9 +48,6 @@ class FastAndSlow(Backbone):
         for block, at in zip(self.fast, stage_ends(maps), strict=True):
             x = F.max_pool2d(block(x), -(-x.shape[-1] // maps[at].shape[-1]), ceil_mode=True) * maps[at]
         return Encoding(x.mean(dim=(2, 3)), maps)
-
-    def drop_final_relu(self) -> None:
-        self.slow.drop_final_relu()
 
 
 class DualNet(Plugin):
@@ -117,6 +111,10 @@ def barlow_twins(first: Tensor, second: Tensor) -> Tensor:
     return (1 - diagonal).square().sum() + OFF_DIAGONAL * (
         correlation.square().sum() - diagonal.square().sum()
     )
+
+
+def _width_of(block: nn.Module) -> int:
+    return [each for each in block.modules() if isinstance(each, nn.Conv2d)][-1].out_channels
 
 
 def _twice(samples: Samples, steps: int, batch_size: int, rng: np.random.Generator) -> np.ndarray:

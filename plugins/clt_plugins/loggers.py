@@ -72,10 +72,14 @@ class WandB(Plugin):
             raise UserError(
                 f"wandb could not start: {error}\nTo log without it, set plugins.wandb.mode to offline."
             ) from None
-        with run:
+        try:
             for axis in ("epoch", "task"):
                 run.define_metric(f"{axis}/*", step_metric=axis)
             yield log
+        except BaseException:
+            run.finish(exit_code=1)  # `with run` would print a traceback
+            raise
+        run.finish()
 
 
 def _require(package: str) -> None:

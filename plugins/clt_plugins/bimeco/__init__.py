@@ -85,6 +85,14 @@ class BiMeCo(Plugin):
         backbone.keep_maps |= self.guidance == "maps" and self.consolidation > 0
         answering = [SHORT, LONG] if self.predict == "both" else [self.predict]
         learner.set_backbones({SHORT: backbone, LONG: copy.deepcopy(backbone)}, answering)
+        if self.guidance == "importance":
+            learner.state[IMPORTANCE] = torch.zeros_like(flat_weights(backbone))
+
+    @hookimpl(trylast=True)
+    def grow_model(self, learner: Learner) -> None:
+        state = learner.state
+        if IMPORTANCE in state and len(state[IMPORTANCE]) != len(flat_weights(learner.backbones[LONG])):
+            raise UserError("BiMeCo's `guidance: importance` needs a backbone that no other plugin grows.")
 
     @hookimpl(trylast=True)  # so that other plugins imprint from the models that answered
     def before_task(self, task: Task, learner: Learner) -> None:
@@ -123,7 +131,7 @@ class BiMeCo(Plugin):
         if not task.old or self.blend == "after_task":
             blend(learner, self.momentum if task.old else 0)
         if self.guidance == "importance":
-            learner.state[IMPORTANCE] = torch.zeros_like(flat_weights(learner.backbones[LONG]))
+            learner.state[IMPORTANCE].zero_()
 
     def _distance(self, step: Step) -> Tensor:
         if self.guidance in ("l2", "importance"):
