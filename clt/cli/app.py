@@ -1,6 +1,8 @@
 """The commands. Each imports its work when it runs, so that help and mistakes need no torch."""
 
+import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 
 import typer
 
@@ -34,5 +36,7 @@ for panel, commands in PANELS.items():
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would otherwise refuse most class names
     with plain_endings():
         app(prog_name="clt")
