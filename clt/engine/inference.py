@@ -36,14 +36,15 @@ class Inference:
         parts = ranks.shares(len(samples) - first, size)
         own = parts[ranks.rank()]
         frozen = {name: frozen_copy(learner.backbones[name]) for name in backbones} if own else {}
-        found = {name: [torch.empty(0, learner.width)] for name in backbones}
-        for images in self.loader.test_views(samples, range(first + own.start, first + own.stop), size):
+        # Made at once: small results kept among large activations would keep the heap from being reused.
+        found = {name: torch.empty(len(own), learner.width) for name in backbones}
+        views = self.loader.test_views(samples, range(first + own.start, first + own.stop), size)
+        for index, images in enumerate(views):
             with torch.no_grad(), self.runtime.any_shape():
                 inputs = learner.normalised(images)
                 for name, backbone in frozen.items():
-                    # A copy, since a class token is a view that would keep all the other tokens alive.
-                    found[name].append(backbone(inputs).features.to("cpu", torch.float32, copy=True))
-        return {name: ranks.gather(torch.cat(batches), parts) for name, batches in found.items()}
+                    found[name][index * size : (index + 1) * size] = backbone(inputs).features
+        return {name: ranks.gather(features, parts) for name, features in found.items()}
 
     def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:
         """By default, over the backbones that answer."""
