@@ -86,7 +86,10 @@ class Course:
             classifiers = self._train(task, tasks, rolling, saver, base)
             self.test.add(lesson.test)
             self.calibration.add(lesson.calibration)
-            branches, before = self.method.branches(task.index), self.previous and self.previous.manifest
+            branches, before = (
+                self.method.branches(task.index),
+                self.previous.manifest if self.previous else None,
+            )
             scores = score_task(branches, classifiers, tasks, self.test, self.calibration)
             finished = FinishedTask(self.method, lesson, task, tasks, rolling, classifiers, scores)
             manifest = finished.manifest(before, time.monotonic() - started, self.runtime.describe(), origin)
