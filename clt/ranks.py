@@ -1,11 +1,13 @@
 """The processes that torchrun starts for one run. Alone, a process is rank 0 of 1 and nothing is sent."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import accumulate
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import torch
 from torch import Tensor
@@ -37,7 +39,14 @@ def joined() -> Iterator[None]:
     if not under_torchrun() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
         return
-    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)
+    store, own, size = next(dist.rendezvous("env://", timeout=PATIENCE))
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
+        store=dist.PrefixStore(_attempt_name(store, own, size), store),
+        rank=own,
+        world_size=size,
+        timeout=PATIENCE,
+    )
     yield
     dist.destroy_process_group()
 
@@ -84,6 +93,28 @@ def average(tensors: Sequence[Tensor]) -> None:
         dist.all_reduce(joint)
         for tensor, total in zip(tensors, joint.split([each.numel() for each in tensors]), strict=True):
             tensor.copy_(total.view(tensor.shape) / count())
+
+
+def _attempt_name(store: dist.Store, own: int, size: int) -> str:
+    """A name that the living ranks agree on, and that no earlier attempt has used.
+
+    torchrun's store outlives a restart with the dead ranks' addresses in it, and its agents count restarts
+    differently. So each rank asks under a fresh name of its own, and rank 0 answers until all have heard.
+    """
+    name, deadline = uuid4().hex, time.monotonic() + PATIENCE.total_seconds()
+    store.set(f"clt/asks/{own}", name)
+    awaited = [f"clt/answer/{name}"] if own else [f"clt/heard/{name}/{other}" for other in range(1, size)]
+    while not store.check(awaited):
+        for key in () if own else (f"clt/asks/{other}" for other in range(1, size)):
+            if store.check([key]):
+                store.set(f"clt/answer/{store.get(key).decode()}", name)
+        if time.monotonic() > deadline:
+            raise CltError(f"The other ranks did not start within {PATIENCE}.")
+        time.sleep(0.05)
+    if own:
+        name = store.get(awaited[0]).decode()
+        store.set(f"clt/heard/{name}/{own}", "")
+    return name
 
 
 class _Gather(torch.autograd.Function):

@@ -139,7 +139,7 @@ def test_two_nodes_finish_a_run_in_which_a_rank_is_killed(recipe, tmp_path):
             time.sleep(0.02)
         workers = subprocess.check_output(["pgrep", "-P", str(nodes[1].pid)], text=True).split()
         os.kill(int(workers[0]), signal.SIGKILL)
-        assert [node.wait(180) for node in nodes] == [0, 0], Path("log").read_text()
+        assert [node.wait(100) for node in nodes] == [0, 0], Path("log").read_text()
     finally:
         for node in nodes:
             node.terminate()

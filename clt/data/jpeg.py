@@ -13,6 +13,8 @@ from clt.data.boxes import Box
 END_OF_IMAGE = b"\xff\xd9"
 BASELINE_FRAME = b"\xff\xc0"
 REDUCTIONS = (8, 4, 2)
+TURNED, MIRRORED_DOWN, MIRRORED_ACROSS = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
+"""EXIF orientations."""
 
 
 def is_ordinary_jpeg(picture: Any, content: bytes) -> bool:
@@ -29,13 +31,17 @@ def decode_box(
     """The box that `choose` picks in the upright image, reduced while it still has `size` pixels a side."""
     orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
     width, height = picture.size
-    left, top, w, h = choose(height, width) if orientation in (5, 6, 7, 8) else choose(width, height)
+    left, top, w, h = choose(height, width) if orientation in TURNED else choose(width, height)
     reduction = next((each for each in REDUCTIONS if min(w, h) >= each * size), 1)
     # Entropy decoding is most of the time, and can only be saved below the box. Chroma needs two more rows.
     if orientation == 1 and (needed := max(64, top + h + 2 * reduction)) < height:
         content = content.replace(_frame_header(picture, height), _frame_header(picture, needed), 1)
     least: dict[str, Any] = {"min_width": -(-width // reduction)} if reduction > 1 else {}
     pixels = _upright(simplejpeg.decode_jpeg(content, strict=False, **least), orientation)
+    # A reduced image is padded to whole pixels at its far edges, which mirroring brings to the front.
+    padding = (-height % reduction, -width % reduction)[:: -1 if orientation in TURNED else 1]
+    top += padding[0] * (orientation in MIRRORED_DOWN)
+    left += padding[1] * (orientation in MIRRORED_ACROSS)
     return pixels[top // reduction : (top + h) // reduction, left // reduction : (left + w) // reduction]
 
 
@@ -45,7 +51,7 @@ def _frame_header(picture: Image.Image, height: int) -> bytes:
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    if orientation in (5, 6, 7, 8):
+    if orientation in TURNED:
         pixels = pixels.swapaxes(0, 1)
-    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    down, across = -1 if orientation in MIRRORED_DOWN else 1, -1 if orientation in MIRRORED_ACROSS else 1
     return pixels[::down, ::across]
