@@ -310,7 +310,7 @@ def test_tpcil_correlates_similarities_along_hebbian_edges(last_step):
     edges = {tuple(sorted(vertices[np.argsort(-row[vertices])[:2]])) for row in then}
     assert len(edges) > 2
     correlation = np.corrcoef([now[edge] for edge in edges], [then[edge] for edge in edges])[0, 1]
-    assert step.losses["tpcil.topology"] == pytest.approx(15 * (1 - correlation), abs=1e-3)
+    assert step.losses["tpcil.topology"] == pytest.approx(1 - correlation, abs=1e-4)
 
 
 @given(st.integers(0, 100))

@@ -13,7 +13,7 @@ class TPCIL(Plugin):
     min_exemplars = 1
     first_task_options = ()
 
-    weight: NonNegativeFloat = 15.0
+    weight: NonNegativeFloat = 1.0
     """The weight of the topology-preserving loss."""
 
     @hookimpl
