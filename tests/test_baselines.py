@@ -121,15 +121,23 @@ def test_the_nearest_mean_of_exemplars_answers_and_the_head_is_reported_beside_i
     assert metrics_of("run")["tasks"][-1]["head"]["accuracy"] == pytest.approx(100 * np.mean(hits))
 
 
-def test_wa_weighs_its_losses_by_class_counts_and_aligns_the_new_rows(last_step):
-    step = last_step("wa")
+@pytest.mark.parametrize("length", [0.01, 5])
+def test_wa_weighs_its_losses_by_class_counts_and_only_ever_shrinks_the_new_rows(last_step, install, length):
+    class Lengths(Plugin):
+        @hookimpl
+        def after_task(self, task, learner):
+            if task.old:
+                learner.head.new.data.mul_(length / learner.head.new.norm(dim=1).mean().item())
+
+    install(lengths=Lengths)
+    step = last_step({"lengths": {}, "wa": {}})
     own = cross_entropy(array(step.ours.logits), step.batch)
     expected = {"wa.classification": 2 / 5 * own, "wa.distill": 3 / 5 * soft_targets(step.ours, step.theirs)}
     assert step.losses == pytest.approx(expected, abs=1e-4)
     old, new = (
         step.stored[f"task-001/main.safetensors:head.{rows}"].norm(dim=1).mean() for rows in ("old", "new")
     )
-    assert old == pytest.approx(new) != step.learner.head.new.norm(dim=1).mean().item()
+    assert new.item() == pytest.approx(min(old.item(), length), rel=1e-5)
 
 
 def test_podnets_losses(last_step):

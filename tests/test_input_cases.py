@@ -106,11 +106,12 @@ def test_names_come_back_as_written(recipe, clt, tmp_path):
     assert sorted(choice["label"] for choice in prediction["top"]) == sorted(names)
 
 
-def test_a_class_may_be_called_train(tmp_path):
-    root = write_folders(tmp_path, ["car", "test", "train"]) / "train"
-    assert open_source(Data(root=str(root))).classes == ["car", "test", "train"]
-    (root / "train/0.png").rename((root / "train/steam").mkdir() or root / "train/steam/0.png")
-    with pytest.raises(UserError):
+def test_a_class_may_be_called_train_unless_it_looks_like_a_split(tmp_path):
+    root = write_folders(tmp_path, ["car", "train"]) / "train"
+    assert open_source(Data(root=str(root))).classes == ["car", "train"]
+    (root / "train/steam").mkdir()
+    (root / "train/0.png").rename(root / "train/steam/0.png")
+    with pytest.raises(UserError, match="could be a split or a class"):
         open_source(Data(root=str(root)))
 
 

@@ -262,6 +262,12 @@ def test_a_run_keeps_its_recipe(clt, tiny, recipe):
     assert "comes first" in clt("learn", "february", "shop", code=2).err
 
 
+def test_a_folder_with_a_recipe_of_the_users_own_is_left_alone(clt, tiny):
+    Path("recipe.yaml").write_text("model.backbone: resnet8")
+    clt("learn", ".", photos("january", {"a": 6}), *tiny, code=2)
+    assert Path("recipe.yaml").read_text() == "model.backbone: resnet8"
+
+
 def test_a_benchmark_run_learns_on_without_its_data(clt, recipe, tmp_path):
     clt("run", recipe(root=write_folders(tmp_path / "benchmark", "abcde")), "--out", "run")
     shutil.rmtree("benchmark")

@@ -16,7 +16,7 @@ from clt.engine.runtime import start_runtime
 from clt.engine.stored import recipe_test
 from clt.errors import UserError, some
 from clt.recipe.loading import load_recipe, resolved_root
-from clt.recipe.tree import is_under
+from clt.recipe.tree import flattened, is_under
 from clt.report.progress import Progress
 from clt.store.files import UNFINISHED
 from clt.store.folder import LOCK, RECIPE
@@ -44,9 +44,7 @@ def learn(
             f"{folder.path} is not empty and holds no run. The run's folder comes first, then the images."
         )
     with folder.locked():
-        is_new = not folder.finished_tasks() and not (
-            folder.has_recipe() and folder.settings()["data"]["root"]
-        )
+        is_new = _has_learned_nothing(folder)
         try:
             method = (
                 _new_method(recipe, assignments)
@@ -62,6 +60,13 @@ def learn(
                     with suppress(OSError):
                         folder.path.rmdir()
     return folder
+
+
+def _has_learned_nothing(folder: RunFolder) -> bool:
+    """True if it is empty, or holds only the recipe that a killed first `learn` wrote."""
+    if folder.has_recipe() and not folder.finished_tasks():
+        return flattened(folder.settings()).get("data.root", "") is None
+    return folder.is_empty()
 
 
 def _new_method(recipe: str | None, assignments: Sequence[str]) -> Method:

@@ -44,9 +44,10 @@ class Head(nn.Module):
 
     @torch.no_grad()
     def align(self) -> None:
-        """Scales the new classes' weights to the old ones' mean length (Zhao et al., 2020)."""
+        """Shrinks the new classes' weights to the old ones' mean length (Zhao et al., 2020)."""
         if len(self.old) and len(self.new):
-            self.new.mul_(self.old.norm(dim=-1).mean() / self.new.norm(dim=-1).mean())
+            # After a short training they are the shorter ones, and lengthening them would add to the bias.
+            self.new.mul_((self.old.norm(dim=-1).mean() / self.new.norm(dim=-1).mean()).clamp(max=1))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the scores before any scaling or correction, and the logits."""
