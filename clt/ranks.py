@@ -12,6 +12,7 @@ from uuid import uuid4
 import torch
 from torch import Tensor
 from torch import distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 from clt.errors import CltError
 from clt.report.console import under_torchrun
@@ -39,10 +40,10 @@ def joined() -> Iterator[None]:
     if not under_torchrun() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
         return
-    store, own, size = next(dist.rendezvous("env://", timeout=PATIENCE))
+    store, own, size = next(rendezvous("env://", timeout=PATIENCE))
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
-        store=dist.PrefixStore(_attempt_name(store, own, size), store),
+        store=dist.PrefixStore(_attempt_name(store, own, size), store),  # type: ignore[attr-defined]
         rank=own,
         world_size=size,
         timeout=PATIENCE,
@@ -95,7 +96,7 @@ def average(tensors: Sequence[Tensor]) -> None:
             tensor.copy_(total.view(tensor.shape) / count())
 
 
-def _attempt_name(store: dist.Store, own: int, size: int) -> str:
+def _attempt_name(store: Any, own: int, size: int) -> str:
     """A name that the living ranks agree on, and that no earlier attempt has used.
 
     torchrun's store outlives a restart with the dead ranks' addresses in it, and its agents count restarts
