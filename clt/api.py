@@ -20,10 +20,11 @@ from clt.recipe.schema import Augmenter, Schedule
 from clt.toolkit.balanced import balanced_finetuning, memory_batches
 from clt.toolkit.distilling import DistillingPlugin
 from clt.toolkit.importance import flat_weights, importance_phase
-from clt.toolkit.means import NearestMeanPlugin, class_sums, imprint_means, new_class_features
+from clt.toolkit.means import SHARPNESS, NearestMeanPlugin, class_sums, imprint_means, new_class_features
 
 __all__ = [
     "AUGMENTERS",
+    "SHARPNESS",
     "Augmenter",
     "Backbone",
     "Batch",

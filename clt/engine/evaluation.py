@@ -93,9 +93,9 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     logits, (count, classes) = logits.double(), logits.shape
     if classes == 1:
         return 1.0
-    rivals = F.one_hot(labels, classes).bool()
-    nearest_rival = logits.masked_fill(rivals, -torch.inf).amax(dim=1)
-    target = torch.lerp(logits[rivals], nearest_rival, 1 / (count + 2)).mean()
+    is_own = F.one_hot(labels, classes).bool()
+    nearest_rival = logits.masked_fill(is_own, -torch.inf).amax(dim=1)
+    target = torch.lerp(logits[is_own], nearest_rival, 1 / (count + 2)).mean()
     # The cross-entropy is convex in 1 / T, and least where the expected logit meets the target's.
     low, high = -4.0, 4.0
     for _ in range(BISECTIONS):

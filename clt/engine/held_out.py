@@ -45,14 +45,17 @@ class HeldOut:
         self.known, self.current = known, set(known)
 
     def features(self, learner: Learner) -> dict[str, Tensor]:
-        found = {}
-        for name, backbone in learner.backbones.items():
-            key = digest(backbone.state_dict())
-            earlier = self.known.get(key, torch.empty(0, learner.width))
-            later = self.inference.features(learner, self.samples, [name], len(earlier))[name]
-            found[name] = self.known[key] = torch.cat([earlier, later])
-            self.current.add(key)
-        return found
+        """Backbones that lack the same rows share one pass, so that each image is decoded once."""
+        keys = {name: digest(backbone.state_dict()) for name, backbone in learner.backbones.items()}
+        lacking: dict[int, list[str]] = {}
+        for key, name in {key: name for name, key in keys.items()}.items():
+            earlier = self.known.setdefault(key, torch.empty(0, learner.width))
+            lacking.setdefault(len(earlier), []).append(name)
+        for first, names in lacking.items():
+            for name, later in self.inference.features(learner, self.samples, names, first).items():
+                self.known[keys[name]] = torch.cat([self.known[keys[name]], later])
+        self.current.update(keys.values())
+        return {name: self.known[key] for name, key in keys.items()}
 
     def file_of_last(self, count: int) -> bytes:
         size, share = self.inference.loader.size, self.inference.loader.share

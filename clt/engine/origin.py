@@ -64,7 +64,7 @@ def why_not_shared(origin: Tree, base: RunFolder) -> str | None:
     theirs = base.record(0).manifest.origin
     if theirs is None:
         return "its task 0 came from `clt learn`"
-    # A plugin that has not declared its effect is the cause of all the other differences.
+    # The full list of settings differs whenever anything does, so it is named only if nothing else is.
     ours_, theirs_ = (flattened({k: v for k, v in each.items() if k != WHOLE}) for each in (origin, theirs))
     keys = differences(ours_, theirs_) or differences(origin, theirs)
     here, there = flattened(origin), flattened(theirs)

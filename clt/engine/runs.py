@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from clt import ranks
@@ -94,9 +95,13 @@ class Training:
         self.runtime: Runtime = start_runtime(
             plan.recipe, sum(self.images_to_train) // plan.recipe.train.batch_size
         )
-        self.origin: Tree = origin_of(plan, self.runtime)
         for note in plan.notes:
             progress.note(note)
+
+    @cached_property
+    def origin(self) -> Tree:
+        """It builds a model, which a run that is past task 0 can do without."""
+        return origin_of(self.plan, self.runtime)
 
     def checked_base(self, path: Path) -> RunFolder:
         base = RunFolder.existing(path)

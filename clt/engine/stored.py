@@ -45,9 +45,8 @@ class StoredRun:
         self.branch = branch
         self.method = Method(loaded.recipe, loaded.places)
         self.runtime = runtime = start_runtime(self.method.recipe)
-        streaming = self.method.recipe.data.model_copy(
-            update={"resident_mb": 0}
-        )  # each image is seen about once
+        # Each image is seen about once, so none is worth keeping decoded.
+        streaming = self.method.recipe.data.model_copy(update={"resident_mb": 0})
         self.inference = Inference(Loader(streaming, runtime.device, runtime.workers, 1), runtime)
 
     def classifier(self, task: int) -> Classifier:

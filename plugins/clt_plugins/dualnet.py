@@ -15,7 +15,6 @@ from clt.api import (
     Samples,
     Step,
     Stream,
-    Task,
     UserError,
     conv_bn,
     cycle,
@@ -76,7 +75,7 @@ class DualNet(Plugin):
         )
 
     @hookimpl(trylast=True)
-    def plan_phases(self, task: Task, phases: list[Phase]) -> None:
+    def plan_phases(self, phases: list[Phase]) -> None:
         def losses(step: Step) -> dict[str, Tensor]:
             projected = step.learner.parts[PROJECTOR](step.student.maps[-1].float().mean(dim=(2, 3)))
             return {"dualnet.barlow_twins": self.self_supervision * barlow_twins(*projected.chunk(2))}

@@ -9,11 +9,9 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import Head, Learner, Phase, Plugin, Task, class_sums, cosine_matrix, hookimpl, upload
+from clt.api import SHARPNESS, Head, Learner, Phase, Plugin, Task, class_sums, cosine_matrix, hookimpl, upload
 
 SUMS, COUNTS, GRAM = "class_sums", "class_counts", "gram"
-SHARPNESS = 16
-"""Turns cosines and regression outputs into logits whose softmax is of use before it is calibrated."""
 LENGTH = 4
 """Of RanPAC's feature vectors, so that an untrained backbone can learn task 0 under its head."""
 ROWS = 4096

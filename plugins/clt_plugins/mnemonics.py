@@ -5,9 +5,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import Learner, Plugin, class_sums, cosine_matrix, hookimpl
-
-SHARPNESS = 16
+from clt.api import SHARPNESS, Learner, Plugin, class_sums, cosine_matrix, hookimpl
 
 
 class Mnemonics(Plugin):
