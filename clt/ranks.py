@@ -1,11 +1,15 @@
 """The processes that torchrun starts for one run. Alone, a process is rank 0 of 1 and nothing is sent."""
 
+import gc
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -35,10 +39,27 @@ def local_rank() -> int:
     return int(os.environ["LOCAL_RANK"]) if count() > 1 else 0
 
 
+@dataclass(frozen=True)
+class Job:
+    store: Any = None
+    """torchrun's, which outlives the restarts of its ranks."""
+
+    def once(self, train: Callable[[], Path]) -> Path:
+        """A rank that dies on its way out makes torchrun repeat a command whose run is finished."""
+        if self.store is None:
+            return train()
+        key = f"clt/finished/{sys.argv}"
+        if finished := from_leader(lambda: self.store.check([key]) and self.store.get(key)):
+            return Path(os.fsdecode(finished))
+        path = train()
+        from_leader(lambda: self.store.set(key, os.fsencode(path)))
+        return path
+
+
 @contextmanager
-def joined() -> Iterator[None]:
+def joined() -> Iterator[Job]:
     if not under_torchrun() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield
+        yield Job()
         return
     store, own, size = next(rendezvous("env://", timeout=PATIENCE))
     dist.init_process_group(
@@ -48,7 +69,8 @@ def joined() -> Iterator[None]:
         world_size=size,
         timeout=PATIENCE,
     )
-    yield
+    yield Job(store)
+    gc.collect()  # a DDP wrapper would keep gloo's threads running while Python shuts down
     dist.destroy_process_group()
 
 

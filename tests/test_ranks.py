@@ -1,12 +1,10 @@
 """Several CPU ranks under torchrun, on the loopback interface, and micro-batches."""
 
 import json
-import os
 import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -114,40 +112,35 @@ def test_a_run_moves_between_one_rank_and_two_and_sigterm_saves_it(recipe, clt, 
     assert json.loads(shared) == json.loads(clt("eval", "run", "--json").out)
 
 
-def test_two_nodes_finish_a_run_in_which_a_rank_is_killed(recipe, tmp_path):
+def doomed(recipe, moment):
+    """The arguments that run a recipe whose second rank is killed once."""
+    plugin = {"file": str(Path(__file__).with_name("doomed_plugin.py")), "moment": moment}
+    path = recipe({"lucir": {}, "doomed": plugin}, **{"train.epochs": 4})
+    return ["--max-restarts", "3", "-m", "clt", "run", path]
+
+
+def assert_each_epoch_was_trained_once(log):
+    assert Path("killed").exists() and len(list(Path("runs").iterdir())) == 1, log
+    assert [log.count(f"task {task}: epoch 1/") for task in range(3)] == [1, 1, 1], log
+    (run,) = Path("runs").iterdir()
+    assert metrics_of(run)["finished"] and len(history_of(run, 1)) == 4
+
+
+def test_two_nodes_finish_a_run_in_which_a_rank_is_killed(recipe):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         endpoint = f"127.0.0.1:{probe.getsockname()[1]}"
-    path = recipe(**{"train.epochs": 15})
-    command = [
-        *TORCHRUN,
-        "--rdzv-endpoint",
-        endpoint,
-        "--nnodes",
-        "2",
-        "--max-restarts",
-        "3",
-        "-m",
-        "clt",
-        "run",
-        path,
-    ]
+    command = [*TORCHRUN, "--rdzv-endpoint", endpoint, "--nnodes", "2", *doomed(recipe, "training")]
     with Path("log").open("w") as log:
         nodes = [subprocess.Popen(command, stdout=log, stderr=log) for _ in range(2)]
     try:
-        while "task 1: epoch 2/" not in Path("log").read_text():
-            assert nodes[0].poll() is None, Path("log").read_text()
-            time.sleep(0.02)
-        workers = subprocess.check_output(["pgrep", "-P", str(nodes[1].pid)], text=True).split()
-        os.kill(int(workers[0]), signal.SIGKILL)
-        assert [node.wait(100) for node in nodes] == [0, 0], Path("log").read_text()
+        assert [node.wait(200) for node in nodes] == [0, 0], Path("log").read_text()
     finally:
         for node in nodes:
             node.terminate()
-    (run,) = Path("runs").iterdir()
-    log = Path("log").read_text()
-    assert (
-        log.count("Training on 2 ranks"),
-        log.count("task 0: epoch 1/"),
-        log.count("task 1: epoch 1/"),
-    ) == (2, 1, 1)
-    assert metrics_of(run)["finished"] and len(history_of(run, 1)) == 15
+    assert_each_epoch_was_trained_once(Path("log").read_text())
+
+
+def test_a_restart_after_the_last_task_trains_nothing(recipe):
+    command = [*TORCHRUN, "--rdzv-endpoint", "127.0.0.1:0", "--nproc-per-node", "2", *doomed(recipe, "exit")]
+    log = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=200)
+    assert_each_epoch_was_trained_once(log)

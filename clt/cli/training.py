@@ -49,14 +49,15 @@ def run(
     from clt.cli import outcomes
     from clt.engine import runs
     from clt.report.progress import shown_progress
+    from clt.store.run_folder import RunFolder
 
     if dry_run:
         return outcomes.describe(loaded, base)
     if _launches(devices, loaded.recipe.device):
         return None
-    with ranks.joined(), shown_progress() as progress:
-        folder = runs.start(loaded, out, progress, base)
-    return outcomes.print_outcome(folder, loaded.recipe)
+    with ranks.joined() as job, shown_progress() as progress:
+        path = job.once(lambda: runs.start(loaded, out, progress, base).path)
+    return outcomes.print_outcome(RunFolder(path), loaded.recipe)
 
 
 def resume(
@@ -103,9 +104,9 @@ def resume(
     if _launches(devices, loaded.recipe.device):
         return None
     say(f"The stored {path / 'recipe.yaml'} rules; later edits to the original recipe have no effect.")
-    with ranks.joined(), shown_progress() as progress:
-        folder = runs.resume(source, loaded, progress, task, out)
-    return outcomes.print_outcome(folder, loaded.recipe)
+    with ranks.joined() as job, shown_progress() as progress:
+        path = job.once(lambda: runs.resume(source, loaded, progress, task, out).path)
+    return outcomes.print_outcome(RunFolder(path), loaded.recipe)
 
 
 def evaluate(
