@@ -9,7 +9,7 @@ from clt.engine.step import Sampler, Step, Stream
 from clt.engine.task import Branch, Task
 from clt.errors import UserError
 from clt.hookspecs import Log
-from clt.losses import cosine_distance, cosine_matrix, soft_distillation
+from clt.losses import cosine_distance, cosine_matrix, masked_mean, soft_distillation
 from clt.models.backbone import Backbone, Encoding, stage_ends
 from clt.models.heads import CosineHead, Head, LinearHead
 from clt.models.learner import Learner, Output
@@ -17,7 +17,7 @@ from clt.models.resnet import Residual, ResNet, conv_bn
 from clt.plugin import Plugin, hookimpl
 from clt.randomness import Seeds, cycle
 from clt.recipe.schema import Augmenter, Schedule
-from clt.toolkit.balanced import balanced_finetuning, memory_batches
+from clt.toolkit.balanced import balanced_finetuning, memory_batches, replay_in_halves
 from clt.toolkit.distilling import DistillingPlugin
 from clt.toolkit.importance import flat_weights, importance_phase
 from clt.toolkit.means import SHARPNESS, NearestMeanPlugin, class_sums, imprint_means, new_class_features
@@ -64,8 +64,10 @@ __all__ = [
     "hookimpl",
     "importance_phase",
     "imprint_means",
+    "masked_mean",
     "memory_batches",
     "new_class_features",
+    "replay_in_halves",
     "soft_distillation",
     "stage_ends",
     "upload",

@@ -22,3 +22,8 @@ def _unit_rms(rows: Tensor) -> Tensor:
 def soft_distillation(student: Tensor, teacher: Tensor, temperature: float = 2) -> Tensor:
     """Cross-entropy between softened logits, without Hinton's factor of the temperature squared."""
     return F.cross_entropy(student / temperature, F.softmax(teacher / temperature, dim=1))
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean of the values that the mask keeps, or 0 if none. No shape depends on the mask."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)

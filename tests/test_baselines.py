@@ -264,6 +264,7 @@ def test_dualnets_fast_path_and_losses(last_step):
         x = torch.nn.functional.max_pool2d(block(x), pooling) * slow
     assert array(step.ours.features) == pytest.approx(array(x).mean((2, 3)), abs=1e-4)
 
+    assert step.batch.is_memory.sum() == len(step.batch.labels) // 2
     twins = step.batches[1]
     assert (
         twins.is_memory.all()

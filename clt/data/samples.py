@@ -46,6 +46,9 @@ class Samples:
     def is_kept(self) -> np.ndarray:
         return self.ranks != NOT_KEPT
 
+    def without_memory(self) -> "Samples":
+        return self.keeping(~self.is_memory)
+
     def with_views(self, rows: np.ndarray, views: Tensor) -> "Samples":
         """Puts these N x H x W x 3 pixels in the place of some images."""
         images, pixels, decoded = list(self.images), self.pixels.clone(), rows < len(self.pixels)

@@ -1,5 +1,8 @@
 """Ways to train on as many images of each old class as of each new one."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from clt.data.samples import Samples
@@ -32,3 +35,9 @@ def memory_batches(
     count = min(batch_size - 1, max(1, round(batch_size * new_share))) if new_share else 0
     parts = (new, count), (memory, batch_size - count)
     return np.hstack([cycle(rows, steps * size, rng).reshape(steps, size) for rows, size in parts])
+
+
+def replay_in_halves(phase: Phase) -> None:
+    """Makes half of each batch exemplars, as online methods do, in the streams that have no sampler."""
+    halves = partial(memory_batches, 0.5)
+    phase.streams = [replace(each, sampler=each.sampler or halves) for each in phase.streams]

@@ -37,7 +37,7 @@ class DDE(Plugin):
     @hookimpl
     def before_epoch(self, task: Task, phase: Phase, learner: Learner) -> None:
         if task.old and phase.name == "main":
-            _, logits = learner.head(task.features(learner, task.samples.keeping(~task.samples.is_memory)))
+            _, logits = learner.head(task.features(learner, task.samples.without_memory()))
             nearest = learner.state[NEIGHBOURS]
             logs = logits.log_softmax(dim=1)[nearest, upload(task.samples.labels, logits)[:, None]]
             learner.state[SUPPORT].copy_(logs.logsumexp(dim=1) - math.log(nearest.shape[1]))

@@ -1,15 +1,23 @@
 """Buzzega et al., "Dark Experience for General Continual Learning", NeurIPS 2020."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import Learner, Phase, Plugin, Samples, Step, Task, hookimpl, memory_batches, upload
+from clt.api import (
+    Learner,
+    Phase,
+    Plugin,
+    Samples,
+    Step,
+    Task,
+    hookimpl,
+    masked_mean,
+    replay_in_halves,
+    upload,
+)
 
 LOGITS, KNOWN, OWNERS = "derpp_logits", "derpp_known", "derpp_owners"
 """Each exemplar's stored logits; how many classes there were then; and its label and rank."""
@@ -38,8 +46,7 @@ class DERPlusPlus(Plugin):
     @hookimpl
     def plan_phases(self, task: Task, phases: list[Phase]) -> None:
         if task.old:
-            halves = partial(memory_batches, 0.5)
-            phases[0].streams = [replace(each, sampler=each.sampler or halves) for each in phases[0].streams]
+            replay_in_halves(phases[0])
 
     @hookimpl
     def classification_loss(self, step: Step) -> Tensor | None:
@@ -57,10 +64,8 @@ class DERPlusPlus(Plugin):
         state, old = step.learner.state, len(step.task.old)
         slots = state[SLOTS][step.batch.rows]
         existed = torch.arange(old, device=slots.device) < state[KNOWN][slots, None]
-        errors = (existed * (step.student.logits[:, :old] - state[LOGITS][slots]).square()).sum(
-            1
-        ) / existed.sum(1)
-        return {"logits": self.alpha * (_shares(step.batch.is_memory) * errors).mean()}
+        squares = existed * (step.student.logits[:, :old] - state[LOGITS][slots]).square()
+        return {"logits": self.alpha * masked_mean(squares.sum(1) / existed.sum(1), step.batch.is_memory)}
 
     @hookimpl
     def finish_task(self, task: Task, learner: Learner, exemplars: Samples) -> None:

@@ -15,10 +15,13 @@ from clt.api import (
     Samples,
     Step,
     Stream,
+    Task,
     UserError,
     conv_bn,
     cycle,
     hookimpl,
+    masked_mean,
+    replay_in_halves,
     stage_ends,
 )
 
@@ -75,12 +78,14 @@ class DualNet(Plugin):
         )
 
     @hookimpl(trylast=True)
-    def plan_phases(self, phases: list[Phase]) -> None:
+    def plan_phases(self, task: Task, phases: list[Phase]) -> None:
         def losses(step: Step) -> dict[str, Tensor]:
             projected = step.learner.parts[PROJECTOR](step.student.maps[-1].float().mean(dim=(2, 3)))
             return {"dualnet.barlow_twins": self.self_supervision * barlow_twins(*projected.chunk(2))}
 
         main = phases[0]
+        if task.old:
+            replay_in_halves(main)
         for backbone in [each.backbone for each in main.streams if not each.losses and self.self_supervision]:
             main.streams.append(
                 Stream(backbone, 1, _twice, losses, ["crop", "flip", "jitter"], purpose="twins")
@@ -93,11 +98,8 @@ class DualNet(Plugin):
         ours, theirs = (
             F.log_softmax(each.logits[:, :old] / TEMPERATURE, 1) for each in (step.student, step.teacher)
         )
-        divergence, is_memory = (
-            F.kl_div(ours, theirs, reduction="none", log_target=True).mean(1),
-            step.batch.is_memory,
-        )
-        return {"distill": self.distill * (divergence * is_memory).sum() / is_memory.sum().clamp(min=1)}
+        divergence = F.kl_div(ours, theirs, reduction="none", log_target=True).mean(1)
+        return {"distill": self.distill * masked_mean(divergence, step.batch.is_memory)}
 
 
 def barlow_twins(first: Tensor, second: Tensor) -> Tensor:

@@ -95,7 +95,7 @@ def balanced_ridge(gram: Tensor, sums: Tensor, counts: Tensor, ridge: float) -> 
 
 
 def _own_features(task: Task, learner: Learner) -> tuple[Tensor, Tensor]:
-    own = task.samples.keeping(~task.samples.is_memory)
+    own = task.samples.without_memory()
     features = task.features(learner, own)
     return features, upload(own.labels, features)
 

@@ -4,7 +4,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import Learner, Phase, Plugin, Step, Task, hookimpl, imprint_means
+from clt.api import Learner, Phase, Plugin, Step, Task, hookimpl, imprint_means, masked_mean
 
 
 class Lucir(Plugin):
@@ -53,5 +53,4 @@ class Lucir(Plugin):
         own = cosines.gather(1, labels[:, None])
         hardest = cosines[:, old:].topk(min(self.negatives, cosines.shape[1] - old)).values
         hinges = F.relu(self.margin - own + hardest).mean(dim=1)
-        is_old = labels < old
-        return (hinges * is_old).sum() / is_old.sum().clamp(min=1)
+        return masked_mean(hinges, labels < old)
