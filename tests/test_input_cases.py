@@ -24,6 +24,7 @@ from PIL import Image
 
 from clt.data.dataset import Blob
 from clt.data.decoding import decode_view, fingerprint
+from clt.data.folders import images_under
 from clt.data.jpeg import is_ordinary_jpeg
 from clt.data.sources import open_source
 from clt.engine import recording
@@ -62,6 +63,15 @@ def test_a_heic_photo_is_read_or_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(Image.OPEN, "HEIF")
     with pytest.raises(UserError, match=r"IMG_1\.HEIC: .*pip install pillow-heif"):
         fingerprint(photo)
+
+
+def test_a_raw_file_is_passed_over_beside_its_jpeg_and_refused_alone(clt, recipe, tmp_path):
+    root = write_folders(tmp_path / "photos", "abc")
+    photo = min((root / "train" / "a").iterdir())
+    Image.new("RGB", (16, 16)).save(photo.with_suffix(".NEF"), "TIFF")
+    assert len(images_under(photo.parent)) == len(list(photo.parent.glob("*.png")))
+    photo.unlink()
+    assert f"{photo.stem}.NEF: it is a camera's RAW file" in clt("run", recipe(root=root), code=2).err
 
 
 def test_a_phones_jpeg_with_a_trailer_is_whole_and_half_of_one_with_a_thumbnail_is_not():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw")
 TEST_SPLITS = ("test", "val", "validation", "valid")
 """The first of these that has labels is evaluated on."""
 

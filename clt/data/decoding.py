@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clt.data.boxes import centre_box, random_box
-from clt.data.dataset import Blob, ImageRef, Span, read_encoded
+from clt.data.dataset import RAW_SUFFIXES, Blob, ImageRef, Span, read_encoded
 from clt.data.jpeg import decode_box, is_ordinary_jpeg
 from clt.errors import UserError
 
@@ -108,6 +108,8 @@ def _png(pixels: np.ndarray, marks: PngImagePlugin.PngInfo) -> bytes:
 @contextmanager
 def _blamed(image: ImageRef) -> Iterator[None]:
     try:
+        if isinstance(image, str) and image.lower().endswith(RAW_SUFFIXES):  # Pillow would open its thumbnail
+            raise ValueError("it is a camera's RAW file. Export it as a JPEG of the same name")
         yield
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         name = _name(image)

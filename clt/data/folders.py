@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from clt.data.dataset import TEST_SPLITS, Dataset, Split, class_name
+from clt.data.dataset import RAW_SUFFIXES, TEST_SPLITS, Dataset, Split, class_name
 from clt.errors import UserError
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
+    *RAW_SUFFIXES,  # so that they are named as unreadable, and no class vanishes in silence
 )
 SYSTEM_PREFIXES = (".", "__MACOSX", "@eaDir", "$RECYCLE")
 
@@ -41,8 +42,15 @@ def images_under(folder: Path) -> list[str]:
     images = []
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=_raise):
         folders[:] = [name for name in folders if not name.startswith(SYSTEM_PREFIXES)]
-        images += [f"{parent}{os.sep}{name}" for name in files if _is_image(name)]
+        images += [f"{parent}{os.sep}{name}" for name in _one_for_each_shot(list(filter(_is_image, files)))]
     return sorted(images)
+
+
+def _one_for_each_shot(names: list[str]) -> list[str]:
+    """Cameras save a RAW file beside each JPEG."""
+    raw = {name for name in names if name.lower().endswith(RAW_SUFFIXES)}
+    developed = {name.rpartition(".")[0] for name in names if name not in raw} if raw else set()
+    return [name for name in names if name not in raw or name.rpartition(".")[0] not in developed]
 
 
 def _without_splits(root: Path) -> Dataset | None:

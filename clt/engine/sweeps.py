@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -87,16 +88,18 @@ def finish_sweep(folder: SweepFolder, changes: Changes) -> list[Member]:
     free, failed = _devices(members, changes), []
     running: dict[BaseProcess, tuple[Member, str | None]] = {}
 
-    def donor(member: Member) -> Path | None:
-        alike = (folder.run_of(each) for each in members if each.base == member.base)
+    @cache
+    def donor(base: str) -> Path | None:
+        alike = (folder.run_of(each) for each in members if each.base == base)
         return next((each.path for each in alike if each.finished_tasks()), None)
 
     try:
         while waiting or running:
+            donor.cache_clear()
             for member in list(waiting):
                 if not free:
                     break
-                if not (base := donor(member)) and any(
+                if not (base := donor(member.base)) and any(
                     each.base == member.base for each, _ in running.values()
                 ):
                     continue  # another run is training this one's task 0
