@@ -74,6 +74,7 @@ class Hooks:
     @hookspec
     def augment(
         self,
+        task: Task,
         batch: Batch,
         memory_rows: np.ndarray,
         phase: Phase,

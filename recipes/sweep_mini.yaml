@@ -22,3 +22,4 @@ sweep:
     - {name: dde, extends: mini_dde}
     - {name: bimeco, extends: mini_bimeco}
     - {name: lst, extends: mini_lst}
+    - {name: best, extends: mini_best}

@@ -13,7 +13,7 @@ from mathematics import TWO_TASKS, array, cross_entropy, softmax, unit
 from torchvision.transforms import autoaugment as torchvision_policies
 
 import clt as package
-from clt.api import AUGMENTERS, Plugin, hookimpl
+from clt.api import AUGMENTERS, Plugin, UserError, hookimpl
 from clt.data.decoding import decode_view
 from clt.data.operations import COLOUR, operate
 from clt.store.run_folder import RunFolder
@@ -420,3 +420,29 @@ def test_cutout_hides_a_square_of_at_most_half_the_side():
         .sum((1, 2))
     )
     assert hidden.min() >= 64 and hidden.max() == 256
+
+
+def test_mixing_may_spare_task_0_which_is_then_shared(recipe, tmp_path, steps):
+    plain = train(recipe({"replay": {}}), tmp_path / "plain", *TWO_TASKS)
+    later = recipe({"mixing": {"first_task": False}})
+    shared = train(later, tmp_path / "shared", *TWO_TASKS, base=plain)
+    steps.clear()
+    alone = train(later, tmp_path / "alone", *TWO_TASKS)
+    assert {step.task for step in steps if step.batches[0].own_share.min() < 1} == {1}
+    torch.testing.assert_close(tensors_of(shared), tensors_of(alone), rtol=0, atol=0)
+    with pytest.raises(UserError, match="mixing"):
+        train(recipe({"mixing": {}}), tmp_path / "always", *TWO_TASKS, base=plain)
+
+
+def test_balanced_finetuning_moves_only_class_weights_on_equally_many_exemplars(recipe, tmp_path, steps):
+    train(recipe({"balanced_finetune": {"epochs": 2}}), tmp_path / "run", *TWO_TASKS)
+    balancing = [step for step in steps if step.phase == "balancing"]
+    seen = {
+        pair
+        for step in balancing
+        for pair in zip(step.batches[0].rows.tolist(), step.batches[0].labels.tolist(), strict=True)
+    }
+    counts = np.bincount([label for _, label in seen])
+    assert len(counts) == 5 and len(set(counts)) == 1
+    before, after = balancing[0].learner.state_dict(), balancing[-1].learner.state_dict()
+    assert {name for name in before if not before[name].equal(after[name])} == {"head.old", "head.new"}

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clt.engine.building import check_architecture, count_parameters
 from clt.engine.method import Method
 from clt.errors import UserError
 from clt.recipe.loading import dump_recipe, load_recipe
@@ -35,6 +36,17 @@ def test_the_flagship_has_the_papers_settings():
     first, later = recipe.train.for_task(0), recipe.train.for_task(1)
     assert (first.epochs, later.epochs) == (800, 200)
     assert {(each.lr, each.batch_size) for each in (first, later)} == {(5e-4, 512)}
+
+
+def test_the_best_recipe_keeps_to_its_budget_and_the_mini_one_has_its_methods():
+    best, mini, lucir = (
+        Method(load_recipe(name).recipe, {}) for name in ("best_cifar100", "mini_best", "lucir_cifar100_s10")
+    )
+    tasks = [range(50), *(range(start, start + 10) for start in range(50, 100, 10))]
+    ours, resnet18 = (count_parameters(check_architecture(each, tasks)) for each in (best, lucir))
+    assert ours <= resnet18 and best.quota(100) == 20
+    assert (best.recipe.scenario, best.recipe.train) == (lucir.recipe.scenario, lucir.recipe.train)
+    assert best.recipe.plugins == mini.recipe.plugins
 
 
 def test_the_imagenet_100_lists_hold_the_same_classes_in_their_own_orders():

@@ -98,6 +98,7 @@ class Trainer:
         with torch.no_grad():
             logged = self.update.plugins.call_each(
                 "augment",
+                task=self.update.task,
                 batch=batch,
                 memory_rows=np.flatnonzero(self.samples.is_memory[request.rows]),
                 phase=self.phase,

@@ -23,6 +23,7 @@ def _vit_tiny(image_size: int) -> Backbone:
 BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
     "resnet8": (32, lambda _: cifar_resnet((16, 32, 64), 1)),
     "resnet32": (32, lambda _: cifar_resnet((16, 32, 64), 5)),
+    "resnet26_wide": (32, lambda _: cifar_resnet((32, 64, 128), 4)),
     "resnet18_cifar": (32, lambda _: cifar_resnet((64, 128, 256, 512), 2)),
     "vit_tiny_convstem": (224, _vit_tiny),
 }

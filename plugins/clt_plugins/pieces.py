@@ -62,7 +62,6 @@ class Mixing(Plugin):
     """Mixing: CutMix or MixUp, by a coin's toss, between a batch's images, exemplars included."""
 
     roles = ("mixing",)
-    first_task_options = ("mixup", "cutmix", "probability")
 
     mixup: NonNegativeFloat = 0.8
     """MixUp's Beta parameter; 0 turns it off."""
@@ -70,10 +69,16 @@ class Mixing(Plugin):
     """CutMix's Beta parameter; 0 turns it off."""
     probability: float = Field(default=0.5, ge=0, le=1)
     """The share of images that are mixed."""
+    first_task: bool = True
+    """Mix in task 0 too. A short schedule does better without."""
+
+    @property
+    def first_task_options(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("mixup", "cutmix", "probability") if self.first_task else ()
 
     @hookimpl
-    def augment(self, batch: Batch, seeds: Seeds) -> None:
-        rng = seeds.generator("mixing")
-        batch.mix(
-            np.flatnonzero(rng.random(len(batch.labels)) < self.probability), rng, self.mixup, self.cutmix
-        )
+    def augment(self, task: Task, batch: Batch, seeds: Seeds) -> None:
+        if task.old or self.first_task:
+            rng = seeds.generator("mixing")
+            rows = np.flatnonzero(rng.random(len(batch.labels)) < self.probability)
+            batch.mix(rows, rng, self.mixup, self.cutmix)

@@ -1,0 +1,5 @@
+description: The methods of best_cifar100, on the mini protocol
+extends: mini_der
+plugins:
+  mixing: {first_task: false}
+  balanced_finetune: {}
