@@ -70,7 +70,7 @@ def joined() -> Iterator[Job]:
         timeout=PATIENCE,
     )
     yield Job(store)
-    gc.collect()  # a DDP wrapper would keep gloo's threads running while Python shuts down
+    gc.collect()  # a DDP wrapper could keep gloo's threads running while Python shuts down
     dist.destroy_process_group()
 
 
