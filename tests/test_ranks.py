@@ -119,7 +119,8 @@ def doomed(recipe, moment):
     return ["--max-restarts", "3", "-m", "clt", "run", path]
 
 
-def assert_each_epoch_was_trained_once(log):
+def assert_each_epoch_was_trained_once(log, starts):
+    assert log.count("Training on 2 ranks") == starts, log
     assert Path("killed").exists() and len(list(Path("runs").iterdir())) == 1, log
     assert [log.count(f"task {task}: epoch 1/") for task in range(3)] == [1, 1, 1], log
     (run,) = Path("runs").iterdir()
@@ -137,10 +138,10 @@ def test_two_nodes_finish_a_run_in_which_a_rank_is_killed(recipe):
     finally:
         for node in nodes:
             node.terminate()
-    assert_each_epoch_was_trained_once(Path("log").read_text())
+    assert_each_epoch_was_trained_once(Path("log").read_text(), starts=2)
 
 
 def test_a_restart_after_the_last_task_trains_nothing(recipe):
     command = [*TORCHRUN, "--rdzv-endpoint", "127.0.0.1:0", "--nproc-per-node", "2", *doomed(recipe, "exit")]
     log = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=200)
-    assert_each_epoch_was_trained_once(log)
+    assert_each_epoch_was_trained_once(log, starts=1)
