@@ -70,7 +70,7 @@ class Mixing(Plugin):
     probability: float = Field(default=0.5, ge=0, le=1)
     """The share of images that are mixed."""
     first_task: bool = True
-    """Mix in task 0 too. A short schedule does better without."""
+    """Mix in task 0 too. If not, task 0 can be shared with runs that do not mix."""
 
     @property
     def first_task_options(self) -> tuple[str, ...]:  # type: ignore[override]
