@@ -2,7 +2,9 @@ import json
 
 import pytest
 import torch
+import yaml
 from helpers import (
+    EVERY_METHOD,
     METHODS,
     Recorder,
     assert_same_tensors,
@@ -14,11 +16,18 @@ from helpers import (
     write_folders,
 )
 
+import clt as package
 from clt.api import Plugin, hookimpl
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 EXACT = "device=cuda", "deterministic=true", "train.batch_size=4", "scenario.classes=5"
+ABLATIONS = "guidance: outputs", "guidance: l2", "guidance: importance", "stop_gradient: false"
+TRAINED = {name: each for name, each in EVERY_METHOD.items() if name not in ("simplecil", "ranpac")}
+TRAINED |= {"stacked": METHODS["stacked"]}
+TRAINED |= {
+    each: {"lucir": {}, "bimeco": yaml.safe_load(each) | {"consolidation": 0.1}} for each in ABLATIONS
+}
 
 
 class Eager(Plugin):
@@ -38,7 +47,7 @@ def replays(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("method", [*METHODS, {"bic": {"correction_epochs": 6}, "cwd": {}}], ids=str)
+@pytest.mark.parametrize("method", TRAINED.values(), ids=TRAINED)
 def test_a_replayed_graph_equals_eager_steps(recipe, install, tmp_path, replays, method):
     install(eager=Eager)
     train(recipe(method), tmp_path / "eager", *EXACT, "plugins.eager={}")
@@ -89,3 +98,39 @@ def test_a_compiled_run_is_evaluated_alike_on_a_cpu(recipe, clt, tmp_path):
     assert tensors_of(run).keys() == tensors_of(train(recipe(), tmp_path / "cpu")).keys()
     on_cpu = json.loads(clt("eval", run, "--device", "cpu", "--json").out)
     assert on_cpu["accuracy"] == metrics_of(run)["tasks"][-1]["accuracy"] > 50
+
+
+@pytest.mark.parametrize("method", ["ranpac", "simplecil", "icarl", "bimeco"])
+def test_a_run_learns_more_and_predicts_as_on_a_cpu(recipe, clt, tmp_path, method):
+    run = train(recipe(EVERY_METHOD[method]), tmp_path / "run", "device=cuda")
+    more = write_folders(tmp_path / "more", ["i", "c"], train=8, test=3)
+    clt("learn", run, more)
+    assert metrics_of(run)["tasks"][-1]["classes"] == 8
+    on_gpu, on_cpu = (package.load(run, device=each).predict(more / "test") for each in ("cuda", "cpu"))
+    expected = [each["probability"] for each in on_cpu]
+    assert [each["probability"] for each in on_gpu] == pytest.approx(expected, abs=0.001)
+
+
+def test_analyses_match_the_cpu(recipe, clt, tmp_path):
+    def analysed(*arguments):
+        return json.loads(clt("analyze", *arguments, run, "--json").out)
+
+    run = train(recipe("bimeco"), tmp_path / "run", "device=cuda", "train.epochs=10")
+    on_cpu = analysed("mmd", "--device", "cpu")["mmd"]
+    assert analysed("mmd", "--device", "cuda")["mmd"] == pytest.approx(on_cpu, abs=0.001)
+    clean, noisy = analysed("noise", "--level", 0, "--level", 5, "--device", "cuda")["noise"]
+    assert clean["accuracy"] > 50 > noisy["accuracy"]
+    assert len(analysed("tsne", "--device", "cuda")["tasks"]) == 3
+
+
+def test_micro_batches_resume_exactly(recipe, tmp_path):
+    settings = *EXACT, "train.batch_size=8", "micro_batch=4"
+    train_in_pieces(recipe("bimeco"), tmp_path / "pieces", [1, 2], *settings)
+    assert_same_tensors(train(recipe("bimeco"), tmp_path / "whole", *settings), tmp_path / "pieces")
+
+
+def test_a_sweeps_member_equals_its_own_run(recipe, clt, tmp_path):
+    settings = [word for each in EXACT for word in ("--set", each)]
+    clt("run", recipe(), "--seeds", "0,1", "--out", "sweep", *settings)
+    (member,) = tmp_path.glob("sweep/**/seed-1")
+    assert_same_tensors(train(recipe(), tmp_path / "alone", *EXACT, "seed=1"), member)
