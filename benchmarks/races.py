@@ -58,7 +58,8 @@ def _without_bfloat16(
 
 def papers(bench: Bench) -> Iterator[Row]:
     share = *bench.cifar_share(classes=8, train=125), "device=cpu", "train.epochs=10"
-    bimeco = Work("mini_bimeco", (*share, "plugins.lucir.imprint=false", SEPARABLE))
+    as_transcribed = "plugins.bimeco.short_weight=1", "plugins.bimeco.whole_head=false"
+    bimeco = Work("mini_bimeco", (*share, *as_transcribed, "plugins.lucir.imprint=false", SEPARABLE))
     yield bench.race("LUCIR + BiMeCo, twin ResNet-32", bimeco, ["plain-bimeco"], 2)
     lst = Work("mini_lst", (*share, *FULL_POOL, "train.epochs=20", "plugins.vitil.finetune_epochs=13"))
     yield bench.race("LongShortTerm + MDA, ResNet-32", lst, ["plain-lst"], 2)

@@ -4,7 +4,7 @@ sweep:
     - {name: "LUCIR, S=10", extends: lucir_cifar100_s10}
     - name: Twin without consolidation, S=10
       extends: bimeco_cifar100_s10
-      plugins.bimeco: {long_data: all, consolidation: 0, momentum: 1, predict: both}
+      plugins.bimeco: {long_data: all, short_weight: 1, consolidation: 0, momentum: 1, predict: both}
       published: {average_incremental_accuracy: 66.00, source: "BiMeCo, Table 3"}
     - name: Short only, S=10
       extends: bimeco_cifar100_s10
@@ -22,7 +22,7 @@ sweep:
     - {name: "LUCIR, S=5", extends: lucir_cifar100_s5}
     - name: Twin without consolidation, S=5
       extends: bimeco_cifar100_s5
-      plugins.bimeco: {long_data: all, consolidation: 0, momentum: 1, predict: both}
+      plugins.bimeco: {long_data: all, short_weight: 1, consolidation: 0, momentum: 1, predict: both}
       published: {average_incremental_accuracy: 60.40, source: "BiMeCo, Table 3"}
     - name: Short only, S=5
       extends: bimeco_cifar100_s5
@@ -40,7 +40,7 @@ sweep:
     - {name: "LUCIR, S=2", extends: lucir_cifar100_s2}
     - name: Twin without consolidation, S=2
       extends: bimeco_cifar100_s2
-      plugins.bimeco: {long_data: all, consolidation: 0, momentum: 1, predict: both}
+      plugins.bimeco: {long_data: all, short_weight: 1, consolidation: 0, momentum: 1, predict: both}
       published: {average_incremental_accuracy: 52.07, source: "BiMeCo, Table 3"}
     - name: Short only, S=2
       extends: bimeco_cifar100_s2

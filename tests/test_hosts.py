@@ -148,3 +148,34 @@ def test_without_data_only_eq_2s_gradient_can_move_the_long_memory(recipe, tmp_p
     stored = tensors_of(train(recipe("bimeco"), tmp_path / "run", *TWO_TASKS, options))
     before, after = (stored[f"task-00{task}/long.safetensors:backbone.stem.0.weight"] for task in (0, 1))
     assert before.equal(after) == stop_gradient
+
+
+@pytest.mark.parametrize(
+    ("setting", "moves"),
+    [
+        ("plugins.bimeco={}", True),
+        ("plugins.bimeco.whole_head=false", False),
+        ("plugins.bimeco.memories=short", False),
+        ("plugins.bimeco.long_data=all", False),
+        ("memory.per_class=0", False),
+    ],
+)
+def test_old_class_weights_train_only_beside_a_long_batch_of_exemplars(
+    recipe, tmp_path, steps, setting, moves
+):
+    train(recipe("bimeco"), tmp_path / "run", *TWO_TASKS, setting)
+    first, *_, last = (step.learner.head.old for step in steps if step.task)
+    assert first.equal(last) != moves
+
+
+@pytest.mark.parametrize(
+    ("options", "weight"), [("", 0.3), ("memories: short", 1), ("long_data: none, consolidation: 0", 1)]
+)
+def test_lambda_1_applies_only_beside_the_long_memorys_losses(recipe, tmp_path, steps, options, weight):
+    train(recipe("bimeco"), tmp_path / "run", *TWO_TASKS, f"plugins.bimeco={{{options}}}")
+    step = steps[-1]
+    (loss,) = (
+        value for name, value in step.losses.items() if name.removeprefix("short/") == "classification"
+    )
+    plain = cross_entropy(array(step.learner(step.batches[0].images, "short").logits), step.batches[0])
+    assert loss == pytest.approx(weight * plain, abs=1e-4)

@@ -23,7 +23,7 @@ def learning_rate(schedule: Schedule, epoch: int, done: float) -> float:
 
 def set_trainable(learner: Learner, phase: Phase) -> None:
     """A module with nothing to train goes into evaluation mode, so that its statistics stay too."""
-    trainable = _parameters(phase.trainable) - _parameters(phase.frozen)
+    trainable = _parameters(phase.trainable) - (_parameters(phase.frozen) - _parameters(phase.thawed))
     for parameter in learner.parameters():
         parameter.requires_grad_(parameter in trainable and parameter.numel() > 0)
     learner.train()

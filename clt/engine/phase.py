@@ -23,6 +23,8 @@ class Phase:
     """What the engine applies to each image, before the `augment` hook."""
     frozen: list[Part] = field(default_factory=list)
     """Exceptions to `trainable`. What does not train gets no weight decay and keeps its statistics."""
+    thawed: list[Part] = field(default_factory=list)
+    """Exceptions to `frozen`, for a method that removes another's reason to freeze them."""
     lr_factors: list[tuple[Part, float]] = field(default_factory=list)
     corrective: bool = False
     """Whether the phase runs after `after_task` and the choice of exemplars."""

@@ -39,10 +39,12 @@ class BiMeCo(Plugin):
 
     momentum: float = Field(default=0.1, ge=0, le=1)
     """m in Eq. 3: how much of itself the long memory keeps after each task."""
-    short_weight: PositiveFloat = 1.0
-    """Lambda 1 in Eq. 6: the weight of the short memory's losses."""
+    short_weight: PositiveFloat = 0.3
+    """Lambda 1 in Eq. 6: the weight of the short memory's losses beside the long one's."""
     consolidation: NonNegativeFloat = 10.0
     """Lambda 2 in Eq. 6: the weight of the long memory's guidance."""
+    whole_head: bool = True
+    """Train the old classes' weights even if the host freezes them, as Eq. 6 does."""
     blend: Literal["before_next_task", "after_task"] = "before_next_task"
     """When Eq. 3 applies. With `after_task` the blend is what answers, and is the next teacher."""
     normalise: bool = False
@@ -105,9 +107,13 @@ class BiMeCo(Plugin):
         if task.old:
             new_share = task.taught_share if self.long_data == "balanced" else 0
             sampler = None if self.long_data == "all" else partial(memory_batches, new_share)
-            streams = {SHORT: Stream(SHORT, self.short_weight), LONG: Stream(LONG, sampler=sampler)}
             trained = [name for name in learner.backbones if (name, self.long_data) != (LONG, "none")]
+            short_weight = self.short_weight if LONG in trained else 1.0
+            streams = {SHORT: Stream(SHORT, short_weight), LONG: Stream(LONG, sampler=sampler)}
             main.streams = [streams[name] for name in trained]
+            # Hosts freeze these because new images outnumber old ones, which they do not in the long batch.
+            if self.whole_head and LONG in trained and sampler and task.samples.is_memory.any():
+                main.thawed.append(learner.head.old)
         else:
             # Task 0 has nothing to balance or to protect, so one memory trains and is then copied.
             main.streams = main.streams[:1]
