@@ -8,9 +8,23 @@ from typing import TYPE_CHECKING, Any
 from clt.errors import CltError, UserError
 
 if TYPE_CHECKING:
+    from clt.workflows.auditing import Suspect
     from clt.workflows.predictor import Predictor
 
-__all__ = ["CltError", "UserError", "learn", "load", "run"]
+__all__ = [
+    "CltError",
+    "UserError",
+    "audit",
+    "evaluate",
+    "export",
+    "forget",
+    "info",
+    "learn",
+    "load",
+    "rename",
+    "run",
+    "undo",
+]
 
 PathLike = str | Path
 
@@ -41,16 +55,16 @@ def learn(
     recipe: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     plugin_files: Sequence[PathLike] = (),
+    dry_run: bool = False,
 ) -> dict[str, Any]:
-    """`clt learn`. Returns the metrics of the run's last task."""
+    """`clt learn`. Returns the metrics of the run's last task, with what the delivery brought and changed."""
     from clt.runtime.process import borrowed
     from clt.ui.progress import shown_progress
     from clt.workflows import learning
 
     with borrowed(), shown_progress() as progress:
-        name, files = None if recipe is None else str(recipe), list(map(Path, plugin_files))
-        folder = learning.learn(Path(run), str(data), progress, name, _assignments(settings), files)
-    return folder.metrics()["tasks"][-1]
+        name, changes = None if recipe is None else str(recipe), _assignments(settings)
+        return learning.learn(Path(run), str(data), progress, name, changes, _paths(plugin_files), dry_run)
 
 
 def load(
@@ -66,9 +80,94 @@ def load(
     from clt.workflows.stored import open_stored
 
     with borrowed():
-        return Predictor(
-            open_stored(Path(run), branch, task, device, plugin_files=list(map(Path, plugin_files)))
-        )
+        return Predictor(open_stored(Path(run), branch, task, device, None, _paths(plugin_files)))
+
+
+def evaluate(
+    run: PathLike,
+    data: PathLike | None = None,
+    branch: str | None = None,
+    task: int | None = None,
+    device: str = "auto",
+    plugin_files: Sequence[PathLike] = (),
+) -> dict[str, Any]:
+    """`clt eval`."""
+    from clt.runtime.process import borrowed
+    from clt.workflows.stored import open_stored
+
+    with borrowed():
+        stored = open_stored(Path(run), branch, task, device, _path(data), _paths(plugin_files))
+        return stored.evaluate(data is not None)
+
+
+def info(run: PathLike) -> dict[str, Any]:
+    """`clt info`."""
+    from clt.workflows import overview
+
+    return overview.info(Path(run))
+
+
+def audit(run: PathLike, device: str = "auto", plugin_files: Sequence[PathLike] = ()) -> list["Suspect"]:
+    """`clt audit`."""
+    from clt.runtime.process import borrowed
+    from clt.workflows import auditing
+
+    with borrowed():
+        return auditing.audit(Path(run), device, _paths(plugin_files))
+
+
+def rename(
+    run: PathLike, old: str, new: str, merge: bool = False, plugin_files: Sequence[PathLike] = ()
+) -> dict[str, Any]:
+    """`clt rename`."""
+    from clt.runtime.process import borrowed
+    from clt.workflows import editing
+
+    with borrowed():
+        return editing.rename(Path(run), old, new, merge, _paths(plugin_files))
+
+
+def forget(
+    run: PathLike,
+    images: PathLike | Sequence[PathLike] = (),
+    classes: str | Sequence[str] = (),
+    plugin_files: Sequence[PathLike] = (),
+) -> dict[str, Any]:
+    """`clt forget`. It does not ask first."""
+    from clt.runtime.process import borrowed
+    from clt.workflows import editing
+
+    with borrowed():
+        names = [classes] if isinstance(classes, str) else classes
+        return editing.forget(Path(run), _paths(images), names, _paths(plugin_files))
+
+
+def undo(run: PathLike, plugin_files: Sequence[PathLike] = ()) -> dict[str, Any]:
+    """`clt undo`."""
+    from clt.runtime.process import borrowed
+    from clt.workflows import editing
+
+    with borrowed():
+        return editing.undo(Path(run), _paths(plugin_files))
+
+
+def export(
+    run: PathLike,
+    file: PathLike,
+    branch: str | None = None,
+    task: int | None = None,
+    plugin_files: Sequence[PathLike] = (),
+) -> dict[str, Any]:
+    """`clt export`. Returns the file's metadata."""
+    from clt.runtime.process import borrowed
+    from clt.workflows import export
+
+    with borrowed():
+        return export.export(Path(run), Path(file), branch, task, _paths(plugin_files))
+
+
+def _paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
 
 
 def _path(path: PathLike | None) -> Path | None:

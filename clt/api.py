@@ -1,6 +1,6 @@
 """Everything that a plugin may import. docs/api.md describes each name."""
 
-from clt.core.hookspecs import Log
+from clt.core.hookspecs import LeftOut, Log
 from clt.core.phase import Part, Phase
 from clt.core.plugin import Plugin, hookimpl
 from clt.core.step import Sampler, Step, Stream
@@ -14,7 +14,15 @@ from clt.data.batch import Batch
 from clt.data.dataset import Blob, Dataset, Split
 from clt.data.samples import Samples, upload
 from clt.errors import UserError
-from clt.mathematics import cosine_distance, cosine_matrix, masked_mean, soft_distillation
+from clt.mathematics import (
+    cosine_distance,
+    cosine_matrix,
+    left_out_cosines,
+    masked_mean,
+    soft_distillation,
+    sums_without,
+    with_columns,
+)
 from clt.models.backbone import Backbone, Encoding, stage_ends
 from clt.models.heads import CosineHead, Head, LinearHead
 from clt.models.learner import Learner, Output
@@ -36,6 +44,7 @@ __all__ = [
     "Encoding",
     "Head",
     "Learner",
+    "LeftOut",
     "LinearHead",
     "Log",
     "NearestMeanPlugin",
@@ -64,11 +73,14 @@ __all__ = [
     "hookimpl",
     "importance_phase",
     "imprint_means",
+    "left_out_cosines",
     "masked_mean",
     "memory_batches",
     "new_class_features",
     "replay_in_halves",
     "soft_distillation",
     "stage_ends",
+    "sums_without",
     "upload",
+    "with_columns",
 ]

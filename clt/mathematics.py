@@ -40,3 +40,26 @@ def aligning_factor(old: Tensor, new: Tensor) -> Tensor:
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean of the values that the mask keeps, or 0 if none. No shape depends on the mask."""
     return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def sums_without(sums: Tensor, counts: Tensor, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each group in G x K x D rows: the classes that it touches, and their sums and counts less it.
+
+    Groups that touch fewer classes than others are filled up with classes that they leave as they are.
+    """
+    touched = sums.new_zeros(len(labels), len(sums)).scatter_(1, labels, 1)
+    classes = touched.topk(int(touched.sum(dim=1).max())).indices
+    members = (classes[:, :, None] == labels[:, None, :]).to(sums.dtype)
+    return classes, sums[classes] - members @ rows, counts[classes] - members.sum(dim=2, keepdim=True)
+
+
+def with_columns(scores: Tensor, classes: Tensor, replacements: Tensor) -> Tensor:
+    """Puts G x K x M scores in the place of those of each group's M classes."""
+    return scores.scatter_(2, classes[:, None, :].expand_as(replacements), replacements)
+
+
+def left_out_cosines(sums: Tensor, counts: Tensor, rows: Tensor, labels: Tensor) -> Tensor:
+    """The cosines between G x K rows and each class's mean, when the rows' group is left out of the means."""
+    classes, rest, remaining = sums_without(sums, counts, rows, labels)
+    units, own = F.normalize(rows, dim=2), F.normalize(rest, dim=2) * (remaining > 0)
+    return with_columns(units @ sums.T / sums.norm(dim=1).clamp(min=1e-12), classes, units @ own.mT)

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import typer
 
-from clt.cli import analyze, listing, report, training, using
+from clt.cli import analyze, keeping, listing, report, training, using
 from clt.cli.help import PlainCommand, PlainGroup
 from clt.runtime import process
 from clt.ui.interruption import plain_endings
@@ -20,6 +20,13 @@ app = typer.Typer(
 )
 PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Your own images": {"learn": using.learn, "predict": using.predict, "export": using.export},
+    "Keeping a model": {
+        "info": keeping.info,
+        "audit": keeping.audit,
+        "rename": keeping.rename,
+        "forget": keeping.forget,
+        "undo": keeping.undo,
+    },
     "Experiments": {
         "run": training.run,
         "resume": training.resume,

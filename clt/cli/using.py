@@ -1,8 +1,10 @@
 """`clt learn`, `clt predict` and `clt export`."""
 
 import json
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,9 +21,12 @@ from clt.cli.options import (
 from clt.errors import CltError, UserError
 from clt.ui.console import emit, say, under_torchrun
 
+if TYPE_CHECKING:
+    from clt.workflows.predictor import Prediction
+
 UNCALIBRATED = (
-    "Note: the probabilities are not calibrated, since most classes set no images aside for that. "
-    "Classes of five images or more do so in `clt learn`, and data.calibration does in a recipe."
+    "Note: the probabilities are not calibrated, since most classes have no images to spare for that. "
+    "In `clt learn` it takes a few photos of each class, and in a recipe it takes data.calibration."
 )
 
 
@@ -31,23 +36,26 @@ def learn(
         str, typer.Argument(help="A folder of class folders, parquet, or a CSV of paths and labels.")
     ],
     recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a new run. By default, `photos`.")
+        str | None,
+        typer.Option(metavar="NAME", help="For a new run: `photos`, the default, or `photos_accurate`."),
     ] = None,
     assignments: Assignments = None,
     plugin_files: PluginFiles = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would learn.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Add the classes in DATA to a run, as one more task."""
     if under_torchrun():
         raise UserError("`clt learn` uses one device. Start it without torchrun.")
 
-    from clt.cli.outcomes import print_classes
+    from clt.cli.summaries import print_delivery
     from clt.ui.progress import shown_progress
     from clt.workflows import learning
 
     with shown_progress() as progress:
-        folder = learning.learn(run, data, progress, recipe, assignments or [], plugin_files or [])
-    print_classes(folder)
-    say(f"Saved in {folder.path}")
+        result = learning.learn(run, data, progress, recipe, assignments or [], plugin_files or [], dry_run)
+    emit(json.dumps(result)) if as_json else print_delivery(result)
+    say("Nothing was changed." if dry_run else f"Saved in {run.expanduser().resolve()}")
 
 
 def predict(
@@ -68,54 +76,43 @@ def predict(
         raise UserError("Choose one of --json and --csv.")
 
     import clt
-    from clt.report.tables import csv_text, print_table
+    from clt.cli import predictions
 
-    predictor = clt.load(run, branch, task, device, plugin_files or [])
+    predictor, counts = clt.load(run, branch, task, device, plugin_files or []), Counter[bool]()
     if not predictor.is_calibrated:
         say(UNCALIBRATED)
-    predictions, unreadable = [], 0
-    for prediction in predictor.stream(images, top):
-        if "error" in prediction:
-            say(prediction["error"])
-            unreadable += 1
-        else:
-            predictions.append(prediction)
-    if not (predictions or unreadable):
-        raise UserError(f"There are no images in {', '.join(map(str, images))}.")
-    places = ["", *(f"_{place}" for place in range(2, min(top, len(predictor.classes)) + 1))]
-    rows = [
-        [each["path"], *(value for choice in each["top"] for value in choice.values())]
-        for each in predictions
-    ]
-    if as_json:
-        emit(json.dumps(predictions))
-    elif as_csv:
-        emit(
-            csv_text(["path", *(word + place for place in places for word in ("label", "probability"))], rows)
-        )
-    else:
-        headers = [word for place in places for word in (f"Class {place[1:]}".strip(), "%")]
-        print_table(
-            ["Image", *headers], [[100 * v if isinstance(v, float) else v for v in row] for row in rows]
-        )
-    if unreadable:
-        raise CltError(f"{unreadable} of the {unreadable + len(predictions)} images could not be read.")
+
+    def readable() -> Iterator["Prediction"]:
+        for prediction in predictor.stream(images, top):
+            counts["error" in prediction] += 1
+            if "error" in prediction:
+                say(prediction["error"])
+            else:
+                yield prediction
+        if not counts:
+            raise UserError(f"There are no images in {', '.join(map(str, images))}.")
+
+    write = predictions.as_json if as_json else predictions.as_csv if as_csv else predictions.as_tables
+    write(readable(), min(top, len(predictor.classes)))
+    if counts[True]:
+        raise CltError(f"{counts[True]} of the {counts.total()} images could not be read.")
 
 
 def export(
     run: NamedRun,
-    file: Annotated[Path, typer.Argument(help="The ONNX file to write.")],
+    file: Annotated[Path, typer.Argument(help="The file to write: NAME.onnx or NAME.safetensors.")],
     branch: BranchName = None,
     task: FinishedTask = None,
     plugin_files: PluginFiles = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Write a run's predictor as an ONNX model, which runs without clt."""
+    """Write a run's model as one file, which works without clt."""
     import clt
-    from clt.workflows.export import check_exportable, export_onnx
 
-    check_exportable(file)
-    predictor = clt.load(run, branch, task, "cpu", plugin_files or [])
-    export_onnx(predictor, file)
-    if not predictor.is_calibrated:
+    facts = clt.export(run, file, branch, task, plugin_files or [])
+    if not facts["calibrated"]:
         say(UNCALIBRATED)
-    say(f"Wrote {file}: {len(predictor.classes)} classes, from {predictor.image_size}-pixel images.")
+    size = facts["preprocessing"]["image_size"]
+    say(f"Wrote {file}: {len(facts['classes'])} classes, from {size}-pixel images.")
+    if as_json:
+        emit(json.dumps(facts))

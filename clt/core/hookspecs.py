@@ -33,6 +33,9 @@ hookspec = pluggy.HookspecMarker("clt")
 Log = Callable[[Literal["epoch", "task"], int, Mapping[str, float]], None]
 """Takes an axis, a position on it, and numbers by name. Epochs are counted through the whole run."""
 
+LeftOut = Callable[[Tensor], Tensor]
+"""From G x K row numbers to G x K x classes logits: each group's, from the head that never saw that group."""
+
 
 class Hooks:
     @hookspec
@@ -123,6 +126,13 @@ class Hooks:
     @hookspec
     def finish_task(self, task: Task, learner: Learner, exemplars: Samples) -> None:
         """Records what `classify` or the next task needs from the final model, in `learner.state`."""
+
+    @hookspec(firstresult=True)
+    def fit_head(self, learner: Learner, features: Tensor, labels: Tensor) -> LeftOut | None:
+        """Sets the head from every training image's features, in place of all the hooks of a task.
+
+        `clt learn` calls it if the backbone is pretrained and no other plugin takes part in training.
+        """
 
     @hookspec(firstresult=True)
     def classify(self, learner: Learner, backbone: str, features: Tensor, logits: Tensor) -> Tensor | None:

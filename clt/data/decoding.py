@@ -139,7 +139,9 @@ def blamed(image: ImageRef) -> Iterator[None]:
         MemoryError,
         Image.DecompressionBombError,
     ) as error:
-        raise UserError(f"Cannot read the image {_name(image)}: {_reason(error, _name(image))}.") from None
+        raise UserError(
+            f"Cannot read the image {image_name(image)}: {_reason(error, image_name(image))}."
+        ) from None
 
 
 def _reason(error: Exception, name: str) -> str:
@@ -163,7 +165,7 @@ def _opened(image: ImageRef, content: bytes) -> Image.Image | np.ndarray:
     return image if isinstance(image, np.ndarray) else open_picture(io.BytesIO(content))
 
 
-def _name(image: ImageRef) -> str:
+def image_name(image: ImageRef) -> str:
     if isinstance(image, Span):
         return f"at byte {image.offset} of {image.path}"
     return image.name if isinstance(image, Blob) else str(image)

@@ -22,6 +22,7 @@ from clt.data.samples import NOT_KEPT, Samples, upload
 from clt.errors import UserError
 from clt.recipe.schema import SMALL_IMAGE, Augmenter, Data
 from clt.runtime import distributed, process
+from clt.runtime.device import Runtime
 from clt.runtime.randomness import Seeds
 
 IMAGES_PER_JOB = 64
@@ -53,6 +54,11 @@ class Loader:
         self.workers = workers if START_METHOD == "fork" or process.is_own else 0
         self.capacity = data.resident_mb * 2**20 // (3 * self.size**2)
         self.resident = self.size <= SMALL_IMAGE and total_images <= self.capacity
+
+    @classmethod
+    def streaming(cls, data: Data, runtime: Runtime) -> "Loader":
+        """For images that are seen about once, so that none is worth keeping decoded."""
+        return cls(data.model_copy(update={"resident_mb": 0}), runtime.device, runtime.workers, 1)
 
     def samples(
         self, images: list[ImageRef], labels: np.ndarray, ranked: np.ndarray | None = None

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from clt.method.building import restore_learner
 from clt.method.method import Method
 from clt.method.plugins import Plugins
+from clt.models.folding import features_in
 from clt.models.learner import Learner
 from clt.store.task_folder import TaskFolder
 
@@ -36,8 +37,12 @@ class Classifier(nn.Module):
         return bool(self.plugins.provider("classify"))
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.logits(self.features(images))
+
+    def features(self, images: Tensor, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+        """Those of each backbone that answers, computed in `dtype`."""
         inputs, backbones = self.learner.normalised(images), self.learner.backbones
-        return self.logits({name: backbones[name](inputs).features for name in self.learner.answering})
+        return {name: features_in(dtype, backbones[name], inputs) for name in self.learner.answering}
 
     def logits(self, features: Mapping[str, Tensor], head_alone: bool = False) -> Tensor:
         """The mean over the backbones whose features are given."""

@@ -1,4 +1,4 @@
-"""Passes over test views, wholly in float32, so that results are the same on any machine."""
+"""Passes over test views."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,15 +11,23 @@ from clt.data.decoding import fingerprint
 from clt.data.loader import Loader
 from clt.data.samples import Samples
 from clt.evaluation.feature_cache import FeatureCache
-from clt.models.folding import frozen_copy
+from clt.method.method import Method
+from clt.models.folding import features_in, frozen_copy
 from clt.models.learner import Learner
 from clt.runtime import distributed
 from clt.runtime.device import Runtime
+from clt.store.run_folder import RunFolder
 from clt.store.tensors import digest
 
 # Pixels in a batch: what stays in a CPU's cache, and what fills a GPU.
 BATCH_PIXELS = {"cpu": 64 * 32 * 32, "cuda": 128 * 224 * 224}
 MIN_BATCH, MAX_BATCH = 8, 1000
+
+
+def inference_dtype(method: Method, runtime: Runtime, folder: RunFolder) -> torch.dtype:
+    """Float32 gives the same results on any machine. A frozen backbone's passes are all its work, though."""
+    is_new = not folder.finished_tasks() or folder.record(0).manifest.format > 1
+    return runtime.dtype if method.is_closed_form and is_new else torch.float32
 
 
 def inference_batch(runtime: Runtime, image_size: int) -> int:
@@ -31,6 +39,7 @@ def inference_batch(runtime: Runtime, image_size: int) -> int:
 class Inference:
     loader: Loader
     runtime: Runtime
+    dtype: torch.dtype = torch.float32
     cache: FeatureCache | None = None
 
     def features(
@@ -42,7 +51,9 @@ class Inference:
             return compute()
         weights = [(name, repr(networks[name]), digest(networks[name].state_dict())) for name in backbones]
         views = self.loader.viewer, learner.mean.tolist(), learner.std.tolist()
-        request = repr([weights, views, self.runtime.describe(), self.runtime.micro_batch]).encode()
+        request = repr(
+            [weights, views, self.runtime.describe(), self.dtype, self.runtime.micro_batch]
+        ).encode()
         return self.cache.get(request + b"".join(map(fingerprint, samples.images[first:])), compute)
 
     def compute(
@@ -52,7 +63,7 @@ class Inference:
         size = inference_batch(self.runtime, self.loader.size)
         parts = distributed.shares(len(samples) - first, size)
         own = parts[distributed.rank()]
-        frozen = {name: frozen_copy(learner.backbones[name]) for name in backbones} if own else {}
+        frozen = {name: frozen_copy(learner.backbones[name], self.dtype) for name in backbones} if own else {}
         # Made at once: small results kept among large activations would keep the heap from being reused.
         found = {name: torch.empty(len(own), learner.width) for name in backbones}
         views = self.loader.test_views(samples, range(first + own.start, first + own.stop), size)
@@ -60,7 +71,7 @@ class Inference:
             with torch.no_grad(), self.runtime.any_shape():
                 inputs = learner.normalised(images)
                 for name, backbone in frozen.items():
-                    found[name][index * size : (index + 1) * size] = backbone(inputs).features
+                    found[name][index * size : (index + 1) * size] = features_in(self.dtype, backbone, inputs)
         return {name: distributed.gather(features, parts) for name, features in found.items()}
 
     def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:

@@ -1,6 +1,6 @@
 """A run's summary figures, in percent. docs/metrics.md defines each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -29,6 +29,27 @@ def basis_text(result: Metrics) -> str:
     if is_partial(result):
         parts.append(f"only {result.get('tested_classes', 'some')} of the {result['classes']} classes")
     return "; ".join(parts)
+
+
+def per_class(confusion: Iterable[Sequence[int]], names: Sequence[str]) -> list[Metrics]:
+    """From rows of true label, predicted label and count."""
+    images, right = [0] * len(names), [0] * len(names)
+    for true, predicted, count in confusion:
+        images[true] += count
+        right[true] += count * (true == predicted)
+    return [
+        {"name": name, "images": count, "accuracy": 100 * hits / count if count and len(names) > 1 else None}
+        for name, count, hits in zip(names, images, right, strict=True)
+    ]
+
+
+def likely_range(accuracy: float | None, trials: int) -> list[float] | None:
+    """Wilson's 95% interval."""
+    if accuracy is None or not trials:
+        return None
+    share, spread = accuracy / 100, 1.96**2 / trials
+    margin = (spread * share * (1 - share) + spread**2 / 4) ** 0.5
+    return [round(100 * (share + spread / 2 + side * margin) / (1 + spread), 2) + 0 for side in (-1, 1)]
 
 
 def summarise(results: list[Metrics], planned: int = 0) -> Metrics:

@@ -1,6 +1,6 @@
 """Scores a task's models on the test images, and calibrates them on the images set aside."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,9 @@ from clt.models.learner import MAIN
 from clt.store.task_folder import qualified
 
 ROWS = 1000
-BISECTIONS = 30
+BISECTIONS = 22
+CALIBRATING_LOGITS = 5_000_000
+"""A temperature is one number, which a sample of a large run's images settles as well as all would."""
 
 
 @dataclass(frozen=True)
@@ -25,20 +27,6 @@ class Score:
     metrics: Metrics
     confusion: list[list[int]]
     temperature: float | None
-
-    def per_class(self, names: Sequence[str]) -> list[Metrics]:
-        images, right = [0] * len(names), [0] * len(names)
-        for true, predicted, count in self.confusion:
-            images[true] += count
-            right[true] += count * (true == predicted)
-        return [
-            {
-                "name": name,
-                "images": count,
-                "accuracy": 100 * hits / count if count and len(names) > 1 else None,
-            }
-            for name, count, hits in zip(names, images, right, strict=True)
-        ]
 
 
 def score_task(
@@ -84,27 +72,22 @@ def score(
     device = learner.mean.device
     features = {each: each.features(learner) for each in (test, calibration) if each}
 
-    def batches(
-        images: HeldOut, names: list[str], head_alone: bool = False
-    ) -> Iterator[tuple[slice, Tensor]]:
-        for rows in (slice(at, at + ROWS) for at in range(0, len(images.samples), ROWS)):
-            some = {name: features[images][name][rows].to(device) for name in names}
-            yield rows, classifier.logits(some, head_alone)
-
     def tally(names: list[str], head_alone: bool = False) -> Tally:
         counted = Tally(
             tasks, *(torch.from_numpy(each).to(device) for each in (test.samples.labels, test.tasks))
         )
-        for batch in batches(test, names, head_alone):
-            counted.add(*batch)
+        for rows in (slice(at, at + ROWS) for at in range(0, len(test.samples), ROWS)):
+            some = {name: features[test][name][rows].to(device) for name in names}
+            counted.add(rows, classifier.logits(some, head_alone))
         return counted
 
     def of(names: list[str]) -> Score:
         counted, temperature = tally(names), None
         head = {"head": tally(names, head_alone=True).metrics()} if classifier.bypasses_head else {}
         if calibration and len(calibration.samples):
-            logits = torch.cat([each for _, each in batches(calibration, names)])
-            temperature = fit_temperature(logits, torch.from_numpy(calibration.samples.labels).to(device))
+            rows = slice(0, None, 1 + len(calibration.samples) * tasks[-1].stop // CALIBRATING_LOGITS)
+            logits = classifier.logits({name: features[calibration][name][rows].to(device) for name in names})
+            temperature = fit_temperature(logits, torch.tensor(calibration.samples.labels[rows]).to(device))
         return Score(counted.metrics() | head, counted.confusion(), temperature)
 
     scores: dict[str | None, Score] = {name: of([name]) for name in learner.backbones}

@@ -23,7 +23,7 @@ class Tally:
         # Columns: the predicted label, right among the top five, right within the image's task.
         self.answers = labels.new_zeros(len(labels), 3)
 
-    def add(self, rows: slice, logits: Tensor) -> None:
+    def add(self, rows: slice | Tensor, logits: Tensor) -> None:
         labels = self.labels[rows]
         in_top = (logits.topk(min(TOP, self.classes)).indices == labels[:, None]).any(1)
         within_task = logits.masked_fill(~self.of_task[self.tasks[rows]], -torch.inf).argmax(1) == labels

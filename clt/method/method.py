@@ -2,17 +2,20 @@
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 from clt.core.task import Branch
 from clt.data.dataset import Dataset
 from clt.errors import UserError, unknown
-from clt.method.plugins import Plugins
+from clt.method.plugins import Plugins, hooks_of
 from clt.models.backbone import Backbone
 from clt.models.catalog import BUILT_IN, with_backbone_defaults
 from clt.recipe.schema import Recipe, Schedule, Train
 from clt.recipe.tree import merge
 from clt.recipe.validation import Places, validate
 from clt.runtime.device import Runtime, start_runtime
+
+NO_PART_IN_TRAINING = {"open_data", "build_backbone", "select_exemplars", "open_log"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,16 @@ class Method:
 
     def provided_backbone(self, name: str, image_size: int) -> Backbone | None:
         return next(iter(self.plugins.call("build_backbone", name=name, image_size=image_size)), None)
+
+    @cached_property
+    def is_closed_form(self) -> bool:
+        """Whether its model follows from a frozen backbone's features alone, with no training."""
+        model, fitter = self.recipe.model, self.plugins.provider("fit_head")
+        others = (each.plugin for name, each in self.plugins.sources.items() if name != fitter)
+        if not fitter or any(set(hooks_of(each)) - NO_PART_IN_TRAINING for each in others):
+            return False
+        provided = self.provided_backbone(model.backbone, self.recipe.data.image_size or 0)
+        return provided.pretrained if provided else model.pretrained
 
     def with_white_level(self, level: int | None) -> "Method":
         """For the range that the run's images have shown, unless the recipe sets one."""

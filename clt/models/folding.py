@@ -1,9 +1,10 @@
 """Copies of a model that only predict, and do so faster."""
 
 import copy
+from contextlib import nullcontext
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from clt.models.backbone import Backbone
@@ -20,6 +21,12 @@ def frozen_copy[ModuleT: nn.Module](model: ModuleT, dtype: torch.dtype = torch.f
             if type(layer) in (nn.Conv2d, nn.Linear):
                 layer.to(dtype)
     return channels_last(frozen).requires_grad_(False)
+
+
+def features_in(dtype: torch.dtype, backbone: Backbone, images: Tensor) -> Tensor:
+    """For a backbone that `frozen_copy` has cast to `dtype`. The features come in float32."""
+    with nullcontext() if dtype == torch.float32 else torch.autocast(images.device.type, dtype):
+        return backbone(images).features.float()
 
 
 def channels_last[ModuleT: nn.Module](model: ModuleT) -> ModuleT:

@@ -30,6 +30,11 @@ class Head(nn.Module):
         self.old = nn.Parameter(self.weight.detach())
         self.new = self._fresh(count, *self.old.shape[1:])
 
+    def clear(self) -> None:
+        """Takes every class away."""
+        for name in (name for names in self.per_class for name in names):
+            setattr(self, name, nn.Parameter(getattr(self, name).detach()[:0]))
+
     @torch.no_grad()
     def set_weight(self, weight: Tensor) -> None:
         self.old.copy_(weight[: len(self.old)])

@@ -87,7 +87,7 @@ def as_csv(groups: Sequence[Group]) -> str:
         ]
         rows.append([group.name, len(record["runs"]), len(record["unfinished"]), *figures, *facts])
     return csv_text(
-        [*headers, "published", "parameters", "seconds", "differences", "scored_on", "caveats"], rows
+        [[*headers, "published", "parameters", "seconds", "differences", "scored_on", "caveats"], *rows]
     )
 
 

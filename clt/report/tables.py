@@ -31,16 +31,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     console().print(table)
 
 
-def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
     def inert(cell: object) -> object:
         """A spreadsheet would compute a cell that starts like a formula."""
         if not isinstance(cell, str):
             return cell
         return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
 
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        map(inert, row) for row in (headers, *rows)
-    )
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(inert, row) for row in rows)
     return text.getvalue().removesuffix("\n")
 
 

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from clt.errors import UserError, some
 from clt.store.files import UNFINISHED
+from clt.store.revision import REVISION, finish_revision
 from clt.ui.console import say
 
 RUNS = Path("runs")
@@ -58,6 +59,9 @@ class Folder:
                 raise UserError(
                     f"{entry} is a link that leads out of the folder. If you trust it, copy with cp -rL."
                 )
+        if (self.path / REVISION).exists():
+            with self.locked():
+                pass
 
     @classmethod
     def named_after(cls, name: str) -> Self:
@@ -86,6 +90,7 @@ class Folder:
                 "Use another disk, or mount this one with locks (NFS: local_lock=flock; Lustre: flock)."
             ) from None
         with lock:
+            finish_revision(self.path)  # that of an edit that was killed
             yield
 
     def is_empty(self) -> bool:

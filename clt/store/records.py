@@ -1,5 +1,6 @@
 """What a run's JSON files hold."""
 
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
@@ -23,6 +24,21 @@ class Delivery(Settings):
     """Whether the recipe's test images count in this task's metrics."""
     record: str = "images.safetensors"
     """The file that has a row for each of its images."""
+    validation: float = 0
+    """The share that it was asked to hold out for testing."""
+
+
+class Renaming(Settings):
+    old: str
+    new: str
+    merged: bool
+    """Whether `new` was a class already."""
+
+
+def renamed(names: list[str], renamings: Iterable[Renaming]) -> list[str]:
+    for each in renamings:
+        names = [each.new if name == each.old else name for name in names]
+    return names
 
 
 class Manifest(Settings):
@@ -60,6 +76,8 @@ class Manifest(Settings):
     """In task 0: all that decided its weights, which `--base` compares."""
     hardware: str
     versions: dict[str, str]
+    renamings: list[Renaming] = []
+    """Those made since the task was learned, which `classes` has followed and `clt undo` can take back."""
     sha256: dict[str, str] = {}
 
     @property

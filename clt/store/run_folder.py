@@ -101,9 +101,9 @@ class RunFolder(Folder):
         fields = survey.model_dump() | {"record": sha256(self.path / IMAGES)}
         write_atomically(self.path / SURVEY, json_bytes(fields))
 
-    def images(self) -> ImageRecord:
-        """The recipe's images, of unfinished tasks too, and then each delivery's."""
-        tasks, parts = [self.record(index) for index in range(self.finished_tasks())], list[Part]()
+    def images(self, tasks: Sequence[TaskRecord] = ()) -> ImageRecord:
+        """The recipe's images, of unfinished tasks too, and then these tasks' deliveries, or all."""
+        tasks, parts = tasks or self.records(), list[Part]()
         survey = self.survey() if self.has_survey() else None
         if survey and survey.record:
             if not (self.path / IMAGES).is_file() or sha256(self.path / IMAGES) != survey.record:
@@ -148,6 +148,9 @@ class RunFolder(Folder):
     def record(self, index: int) -> TaskRecord:
         return TaskRecord(self.task_path(index))
 
+    def records(self) -> list[TaskRecord]:
+        return [self.record(index) for index in range(self.finished_tasks())]
+
     def task(self, index: int) -> "TaskFolder":
         from clt.store.task_folder import TaskFolder  # a report needs no torch
 
@@ -162,10 +165,7 @@ class RunFolder(Folder):
             staged.rename(self.task_path(index))
 
     def write_metrics(self, summary: dict[str, Any]) -> None:
-        write_atomically(
-            self.path / METRICS,
-            json_bytes(summary, 1 if len(summary["tasks"]) <= MOST_TASKS_INDENTED else None),
-        )
+        write_atomically(self.path / METRICS, metrics_file(summary))
 
     def metrics(self) -> dict[str, Any]:
         if not (self.path / METRICS).exists():
@@ -180,6 +180,10 @@ class RunFolder(Folder):
             raise UserError(
                 f"{self.path / METRICS} is damaged. `clt resume {self.path}` writes it again."
             ) from None
+
+
+def metrics_file(summary: dict[str, Any]) -> bytes:
+    return json_bytes(summary, 1 if len(summary["tasks"]) <= MOST_TASKS_INDENTED else None)
 
 
 def _vouched_for(stored: Tree, files: Sequence[Path]) -> Tree:

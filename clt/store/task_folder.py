@@ -18,6 +18,7 @@ from clt.store.tensors import prefixed, tensor_bytes, under
 
 MEMORY, FROZEN = "memory.safetensors", "frozen.safetensors"
 TEST, CALIBRATION = "held-out-test.safetensors", "held-out-calibration.safetensors"
+CLASS_MEANS = "class-means.safetensors"
 IN_LEARNER, IN_FILE = "networks.", "backbone."
 
 
@@ -86,9 +87,6 @@ class TaskFolder(TaskRecord):
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         return load(self.verified(name).read_bytes())
-
-    def has(self, name: str) -> bool:
-        return name in self.manifest.sha256
 
     def images(self, name: str) -> tuple[Labelled, dict[str, Tensor]]:
         """An image file's images, which stay on disk until they are needed, and its other tensors."""

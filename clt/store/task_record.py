@@ -1,8 +1,9 @@
 """A finished task's folder, as far as it can be read and written without torch."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from clt.errors import UserError
 from clt.store.files import UNFINISHED, hash_of, json_bytes, read_record, sha256, write_atomically
 from clt.store.folder import SURVEY
 from clt.store.migration import upgraded_manifest
-from clt.store.records import Manifest
+from clt.store.records import Manifest, Renaming
+from clt.store.revision import Revision
 
 MANIFEST, METRICS, HISTORY, CONFUSION = "manifest.json", "metrics.json", "history.json", "confusion.json"
+FEATURES, SOURCES = "delivered-features.safetensors", "delivered-sources.json"
 
 
 def write_task(path: Path, manifest: Manifest, files: Iterable[tuple[str, bytes]]) -> None:
@@ -23,12 +26,34 @@ def write_task(path: Path, manifest: Manifest, files: Iterable[tuple[str, bytes]
         for name, content in files:
             write_atomically(staged / name, content)
         hashes = {file.name: sha256(file) for file in sorted(staged.iterdir())}
-        fields = manifest.model_dump() | {"sha256": hashes}
-        hashes[MANIFEST] = hash_of(fields)
-        write_atomically(staged / MANIFEST, json_bytes(fields))
+        write_atomically(staged / MANIFEST, sealed(manifest.model_dump(), hashes))
         staged.rename(path)
     finally:
         shutil.rmtree(staged, ignore_errors=True)
+
+
+def revise_task(
+    revision: Revision,
+    old: "TaskRecord",
+    manifest: Manifest,
+    files: Iterable[tuple[str, bytes]],
+    kept: list[str],
+) -> None:
+    """Puts another task in the place of `old`, of which only the `kept` files stay."""
+    hashes = {name: old.manifest.sha256[name] for name in kept if old.has(name)}
+    for name, content in files:
+        revision.write(f"{old.path.name}/{name}", content)
+        hashes[name] = hashlib.sha256(content).hexdigest()
+    for name in {each.name for each in old.path.iterdir()} & old.manifest.sha256.keys() - {*hashes, MANIFEST}:
+        revision.remove(f"{old.path.name}/{name}")
+    revision.write(f"{old.path.name}/{MANIFEST}", sealed(manifest.model_dump(), hashes))
+
+
+def sealed(fields: dict[str, Any], hashes: Mapping[str, str]) -> bytes:
+    """A manifest's file, with the other files' hashes and its own."""
+    fields = fields | {"sha256": {name: each for name, each in hashes.items() if name != MANIFEST}}
+    fields["sha256"][MANIFEST] = hash_of(fields)
+    return json_bytes(fields)
 
 
 def task_name(index: int) -> str:
@@ -41,9 +66,17 @@ class TaskRecord:
         self.manifest = read_record(
             path / MANIFEST, lambda fields: Manifest(**upgraded_manifest(fields)), advice_for_damage(path)
         )
-        fields = json.loads((path / MANIFEST).read_bytes())
-        if fields.get("sha256", {}).pop(MANIFEST, None) != hash_of(fields):
+        self._fields = json.loads((path / MANIFEST).read_bytes())
+        if self._fields.get("sha256", {}).pop(MANIFEST, None) != hash_of(self._fields):
             raise self._damaged(MANIFEST)
+
+    def renamed(self, classes: list[str], renamings: Iterable[Renaming]) -> bytes:
+        """The manifest's file with other names for the classes, in the format that it has."""
+        changes = {"classes": classes, "renamings": [each.model_dump() for each in renamings]}
+        return sealed(self._fields | changes, self.manifest.sha256)
+
+    def has(self, name: str) -> bool:
+        return name in self.manifest.sha256
 
     def metrics(self) -> dict[str, Any]:
         return json.loads(self.verified(METRICS).read_bytes())

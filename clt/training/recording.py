@@ -1,8 +1,8 @@
 """Turns a task that has been trained and scored into its folder's files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,14 +13,18 @@ from torch import Tensor
 from clt.data.encoding import encode
 from clt.data.loader import side_by_side
 from clt.evaluation.classifier import Classifier
+from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.held_out import HeldOut
+from clt.evaluation.metrics import Basis
 from clt.evaluation.scores import Score, task_entry
 from clt.method.building import class_rows, count_parameters
+from clt.method.method import Method
 from clt.recipe.protocol import model_settings
 from clt.recipe.schema import PREPROCESSING
+from clt.runtime.device import Runtime
 from clt.store.files import json_bytes
 from clt.store.records import Manifest
-from clt.store.task_folder import CALIBRATION, FROZEN, MEMORY, TEST, image_file, model_files
+from clt.store.task_folder import CALIBRATION, CLASS_MEANS, FROZEN, MEMORY, TEST, image_file, model_files
 from clt.store.task_record import CONFUSION, HISTORY, METRICS
 from clt.store.tensors import tensor_bytes
 from clt.training.context import TaskContext
@@ -28,11 +32,39 @@ from clt.training.exemplars import with_exemplars
 from clt.training.task_data import TaskData
 
 RECORDED_PACKAGES = ("clt", "torch", "torchvision", "timm", "numpy", "pillow")
+_version = cache(version)
 
 
 def plugin_files_so_far(context: TaskContext) -> set[str]:
     earlier = context.previous.manifest.plugin_files if context.previous else []
     return {*earlier, *context.checkpoint.plugin_files}
+
+
+def model_facts(
+    method: Method, runtime: Runtime, classifiers: Mapping[str, Classifier], answers: str
+) -> dict[str, Any]:
+    """The manifest's fields that describe the model. The first classifier is the one that continues."""
+    answering = classifiers[answers]
+    return {
+        "class_rows": class_rows(answering.learner, answering.plugins),
+        "preprocessing": method.recipe.data.model_dump(include={*PREPROCESSING, "white_level"}),
+        "branches": {name: list(each.learner.backbones) for name, each in classifiers.items()},
+        "continues": next(iter(classifiers)),
+        "answers": answers,
+        "settings": model_settings(method.recipe.model_dump(mode="json")),
+        "parameters": count_parameters(answering.learner),
+        "hardware": runtime.describe(),
+        "versions": {name: _version(name) for name in RECORDED_PACKAGES}
+        | {each.package: each.version for each in method.plugins.sources.values()},
+    }
+
+
+def result_files(
+    head_rows: Sequence[range], scores: Mapping[str, Score], basis: Basis, history: list[dict[str, Any]]
+) -> Iterator[tuple[str, bytes]]:
+    yield METRICS, json_bytes(task_entry(head_rows, scores, basis))
+    yield HISTORY, json_bytes(history)
+    yield CONFUSION, json_bytes(scores[""].confusion, indent=None)
 
 
 @dataclass(frozen=True)
@@ -42,9 +74,12 @@ class FinishedTask:
     classifiers: Mapping[str, Classifier]
     frozen: Mapping[str, Tensor]
     """The pretrained weights that no task has changed."""
+    answers: str
+    """The branch that gives the run's accuracy."""
     scores: Mapping[str, Score]
     test: HeldOut
     calibration: HeldOut
+    familiarity: Familiarity | None
 
     @property
     def frozen_in(self) -> int | None:
@@ -56,34 +91,20 @@ class FinishedTask:
     def manifest(self, seconds: float, first_task: dict[str, Any] | None) -> Manifest:
         context = self.context
         before = context.previous and context.previous.manifest
-        branches, plugins = (
-            context.method.branches(context.task.index),
-            context.method.plugins.sources.values(),
-        )
-        answers = next(branch.name for branch in branches if branch.answers)
         return Manifest(
             classes=context.task.names,
             class_ids=self.data.class_ids,
-            class_rows=class_rows(self.classifiers[answers].learner, self.classifiers[answers].plugins),
             frozen_in=self.frozen_in,
             task_sizes=[len(labels) for labels in context.head_rows],
             delivery=self.data.delivery,
-            preprocessing=context.method.recipe.data.model_dump(include={*PREPROCESSING, "white_level"}),
-            branches={name: list(each.learner.backbones) for name, each in self.classifiers.items()},
-            continues=branches[0].name,
-            answers=answers,
             temperatures={name: each.temperature for name, each in self.scores.items() if each.temperature},
             calibrated_classes=len(np.unique(self.calibration.samples.labels)),
-            settings=model_settings(context.method.recipe.model_dump(mode="json")),
             plugin_files=sorted(plugin_files_so_far(context)),
             exemplars_per_class=context.task.quota,
-            parameters=count_parameters(self.classifiers[answers].learner),
             epochs=len(context.checkpoint.history) + (before.epochs if before else 0),
             seconds=round(seconds + (before.seconds if before else 0), 2),
             first_task=first_task,
-            hardware=context.runtime.describe(),
-            versions={name: version(name) for name in RECORDED_PACKAGES}
-            | {each.package: each.version for each in plugins},
+            **model_facts(context.method, context.runtime, self.classifiers, self.answers),
         )
 
     def files(self) -> Iterator[tuple[str, bytes]]:
@@ -104,6 +125,6 @@ class FinishedTask:
             yield TEST, self.test.file_of_last(count, class_ids)
         if self.data.delivery and self.data.record:
             yield self.data.delivery.record, self.data.record
-        yield METRICS, json_bytes(task_entry(context.head_rows, self.scores, self.data.basis))
-        yield HISTORY, json_bytes(context.checkpoint.history)
-        yield CONFUSION, json_bytes(self.scores[""].confusion, indent=None)
+        if self.familiarity:
+            yield CLASS_MEANS, tensor_bytes(self.familiarity.state_dict())
+        yield from result_files(context.head_rows, self.scores, self.data.basis, context.checkpoint.history)

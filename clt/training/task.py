@@ -1,24 +1,28 @@
 """Trains one task after another into a run folder, whether a recipe or a delivery brings them."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from clt.core.hookspecs import Log
 from clt.core.task import Task
+from clt.core.toolkit.means import class_sums
 from clt.data.dataset import Labelled
 from clt.data.loader import Loader
 from clt.data.scenario import first_tasks
 from clt.evaluation.classifier import Classifier
+from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.feature_cache import FeatureCache
 from clt.evaluation.held_out import HeldOut
-from clt.evaluation.inference import Inference
+from clt.evaluation.inference import Inference, inference_dtype
 from clt.evaluation.scores import score_task
+from clt.mathematics import cosine_matrix
 from clt.method.building import restore_learner
 from clt.method.method import Method
+from clt.models.learner import Learner
 from clt.recipe.tree import flattened
 from clt.runtime import distributed
 from clt.runtime.device import Runtime
@@ -29,7 +33,8 @@ from clt.store.task_folder import CALIBRATION, TEST, TaskFolder
 from clt.store.task_record import write_task
 from clt.training.branch import BranchTrainer
 from clt.training.context import TaskContext
-from clt.training.exemplars import remembering
+from clt.training.exemplars import remembering, with_exemplars
+from clt.training.logs import RunLog
 from clt.training.recording import FinishedTask, plugin_files_so_far
 from clt.training.task_data import TaskData
 from clt.ui.progress import Progress
@@ -46,12 +51,12 @@ class TaskTrainer:
         self.progress = progress
         self.cache = FeatureCache()
         self.loader = Loader(method.recipe.data, runtime.device, runtime.workers, images)
-        self.inference = Inference(self.loader, runtime, self.cache)
+        self.inference = Inference(self.loader, runtime, inference_dtype(method, runtime, folder), self.cache)
         self.memory = self.loader.nothing()
         self.test, self.calibration = HeldOut(self.inference), HeldOut(self.inference)
         self.previous: TaskFolder | None = None
         self.results: list[dict[str, Any]] = []
-        self.logs: list[Log] = []
+        self.log = RunLog(method, folder)
 
     def catch_up(self, recipe_test: Labelled | None) -> None:
         """Takes up the folder's finished tasks, and the test images that the recipe's data has for them."""
@@ -62,16 +67,6 @@ class TaskTrainer:
             self._take_up(saved := self.folder.task(index))
             self.test.add_stored(saved, TEST)
             self.calibration.add_stored(saved, CALIBRATION)
-
-    @contextmanager
-    def logging(self) -> Iterator[None]:
-        arguments = {"folder": self.folder.path, "settings": self.method.recipe.model_dump(mode="json")}
-        with ExitStack() as stack:
-            if distributed.rank() == 0:
-                self.logs = [
-                    stack.enter_context(log) for log in self.method.plugins.call("open_log", **arguments)
-                ]
-            yield
 
     def task(self, data: TaskData) -> Task:
         index, samples = len(self.results), self.memory + self.loader.samples(*data.train)
@@ -103,7 +98,7 @@ class TaskTrainer:
 
         def log_epoch(values: Mapping[str, float]) -> None:
             self.cache.is_open = False
-            self._log("epoch", epochs + len(checkpoint.history), values)
+            self.log("epoch", epochs + len(checkpoint.history), values)
 
         with Saver(path, self.method.recipe.checkpoint.every_seconds) as saver:
             context = TaskContext(
@@ -124,23 +119,38 @@ class TaskTrainer:
             self.calibration.add(data.calibration, task.index)
             branches = self.method.branches(task.index)
             scores = score_task(branches, classifiers, context.head_rows, self.test, self.calibration)
-            finished = FinishedTask(context, data, classifiers, frozen, scores, self.test, self.calibration)
+            answers = next(branch.name for branch in branches if branch.answers)
+            familiarity = self._familiarity(context, classifiers[answers].learner)
+            finished = FinishedTask(
+                context, data, classifiers, frozen, answers, scores, self.test, self.calibration, familiarity
+            )
             manifest = finished.manifest(time.monotonic() - started, first_task)
             files = finished.files()
             distributed.from_leader(lambda: write_task(self.folder.task_path(task.index), manifest, files))
         if path and distributed.rank() == 0:
             path.unlink(missing_ok=True)
         self._take_up(self.folder.task(task.index))
-        self._log("task", task.index, flattened(self.results[-1]))
+        self.log("task", task.index, flattened(self.results[-1]))
         self.progress.end_task(self.results[-1])
+
+    def _familiarity(self, context: TaskContext, learner: Learner) -> Familiarity | None:
+        """The exemplars give the classes' means, and the calibration images how near a new image comes."""
+        task = context.task
+        if not (task.quota and len(self.calibration.samples)):
+            return None
+        ranked = with_exemplars(task.samples, context.checkpoint.exemplars)
+        kept = ranked.keeping(ranked.is_kept)
+        units = F.normalize(self.inference.mean_features(learner, kept))
+        sums, features = (
+            class_sums(units, torch.tensor(kept.labels), len(task.names)),
+            self.calibration.features(learner),
+        )
+        held_out = torch.stack([features[name] for name in learner.answering]).mean(dim=0)
+        return Familiarity.fitted(sums, cosine_matrix(held_out, sums).amax(dim=1))
 
     def _take_up(self, saved: TaskFolder) -> None:
         self.previous, self.memory = saved, remembering(self.memory, saved, self.loader)
         self.results.append(saved.metrics())
-
-    def _log(self, axis: Literal["epoch", "task"], position: int, values: Mapping[str, Any]) -> None:
-        for log in self.logs:
-            log(axis, position, {name: value for name, value in values.items() if isinstance(value, float)})
 
 
 def _train_branches(context: TaskContext) -> tuple[dict[str, Classifier], dict[str, Tensor]]:

@@ -31,7 +31,7 @@ def say(*lines: str, every_rank: bool = False) -> None:
     console(True, every_rank).print("\n".join(map(printable, lines)), soft_wrap=True)
 
 
-def emit(text: str) -> None:
+def emit(text: str, end: str = "\n") -> None:
     """Writes a result that another program may read to stdout, untouched."""
     if not console().quiet:
-        print(text)
+        print(text, end=end, flush=True)

@@ -1,88 +1,108 @@
-"""Turns the images that `clt learn` is given into a task."""
+"""Reads the images that `clt learn` is given, and decides what becomes of each."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from clt.data.dataset import Dataset, case_twins, left_out_notes
+from clt.data.dataset import Dataset, ImageRef, case_twins, left_out_notes
+from clt.data.decoding import image_name
 from clt.data.holding_out import MOST_FOR_CALIBRATION, MOST_FOR_TESTING, lowest_share
 from clt.data.identities import decoding_notes, readable, white_level_of
 from clt.data.sources import refuse_untrained
 from clt.errors import UserError
-from clt.evaluation.metrics import Basis
 from clt.recipe.schema import Data
-from clt.store.image_record import UNKNOWN, ImageRecord, Role, file_of, new_rows
-from clt.store.records import Delivery, Manifest
-from clt.training.task_data import TaskData
+from clt.store.contents import Contents
+from clt.store.image_record import UNKNOWN, ImageRecord, Role, new_rows
 
-TEST_SHARE, CALIBRATION_SHARE = 0.1, 0.05
 Rows = Mapping[str, np.ndarray]
+Classes = Mapping[str, int]
+"""Each class's id, by name, in the order of the head's rows."""
 
 
-@dataclass(frozen=True)
-class Delivered:
-    task: TaskData
+class Arrival(NamedTuple):
+    """The readable images that the run has not had before."""
+
+    images: list[ImageRef]
+    contents: Contents
     white_level: int | None
     notes: list[str]
-    """On what was left out, or set aside."""
+    """On what was left out."""
 
 
-def delivered_task(
-    dataset: Dataset,
-    last: Manifest | None,
-    record: ImageRecord,
-    settings: Data,
-    delivery: Delivery,
-    basis: Basis,
-) -> Delivered:
-    """The task that follows `last`."""
-    known = dict(zip(last.classes, last.class_ids, strict=True)) if last else {}
-    classes = _with_new_classes(known, dataset)
-    names, class_ids = list(classes), np.array(list(classes.values()))
-    positions = {name: label for label, name in enumerate(names)}
+class Shares(NamedTuple):
+    """Of each class's scenes, to be held out."""
+
+    test: float
+    calibration: float = 0
+
+
+def read_delivery(
+    dataset: Dataset, known: Classes, record: ImageRecord, settings: Data, run: Path
+) -> Arrival:
+    refuse_untrained(dataset, list(known))
+    classes = _with_new_classes(known, dataset.classes)
+    _refuse_case_twins(known, classes, run)
     splits = [dataset.train, *([dataset.test] if dataset.test and not settings.validation else [])]
-    labels = [positions[name] for name in dataset.classes]
-    images, identities, is_test, problems = readable(splits, labels, settings.skip_unreadable)
+    places = list(range(len(dataset.classes)))
+    (images, labels), identities, is_test, problems = readable(splits, places, settings.skip_unreadable)
     white_level = _white_level(identities, settings.white_level)
     notes = [*left_out_notes(dataset.left_out), *problems, *decoding_notes(identities, white_level)]
     if dataset.test and settings.validation:
         notes.append(f"Left out the split {dataset.tested_on}, since data.validation takes its place.")
-
-    rows = new_rows(identities, class_ids[images.labels], last.task + 1 if last else 0, Role.TRAIN)
-    notes += _check_labels(rows, record, classes, known)
-    is_repeat = record.is_repeat(rows)
-    images, hashes, is_test = images.keeping(~is_repeat), identities["file"][~is_repeat], is_test[~is_repeat]
-    rows = record.grouped(
-        {name: each if name == "merged" else each[~is_repeat] for name, each in rows.items()}
+    contents = Contents(
+        classes=dataset.classes,
+        labels=labels,
+        identities=identities,
+        is_test=is_test,
+        paths=np.array(list(map(image_name, images)), dtype=object),
+        features=np.empty((len(images), 0), np.float32),
     )
-    rows["role"] = roles = _roles(rows, record, hashes, is_test, settings, len(splits) > 1)
-    for label in np.setdiff1d(np.arange(len(known), len(names)), images.labels[roles == Role.TRAIN]):
+    rows = _rows(contents, classes, 0)
+    notes += _check_labels(rows, record, classes, known, run)
+    is_new = ~record.is_repeat(rows)
+    if count := (~is_new).sum():
+        notes.append(f"Left out {count:,} image(s) that the run, or this delivery, already had.")
+    return Arrival(
+        [images[row] for row in np.flatnonzero(is_new)], contents.keeping(is_new), white_level, notes
+    )
+
+
+def admit(
+    contents: Contents, task: int, known: Classes, record: ImageRecord, shares: Shares
+) -> tuple[Classes, Rows]:
+    """The run's classes with the delivery's, and the delivery's part of the image record."""
+    classes = _with_new_classes(known, contents.classes)
+    rows = record.grouped(_rows(contents, classes, task))
+    is_new = ~record.is_repeat(rows)  # a merge can have made repeats of some
+    some = {name: each if name == "merged" else each[is_new] for name, each in rows.items()}
+    rows["role"][~is_new] = Role.UNUSED
+    rows["role"][is_new] = _roles(
+        some, record, contents.identities["file"][is_new], contents.is_test[is_new], shares
+    )
+    trained = set(rows["class_id"][rows["role"] == Role.TRAIN].tolist())
+    for name in (name for name in contents.classes if name not in known and classes[name] not in trained):
         raise UserError(
-            f"None of the training images of '{names[label]}' can be read, "
+            f"None of the training images of '{name}' can be read, "
             "other than copies of images that the run has held out."
         )
-
-    task = TaskData(
-        names=names,
-        class_ids=class_ids.tolist(),
-        new=range(len(known), len(names)),
-        train=images.keeping(roles == Role.TRAIN),
-        test=images.keeping(roles == Role.TEST),
-        calibration=images.keeping(roles == Role.CALIBRATION),
-        basis=basis,
-        delivery=delivery,
-        record=file_of(rows),
-    )
-    return Delivered(task, white_level, notes + _role_notes(roles, is_test, is_repeat, record))
+    return classes, rows
 
 
-def _role_notes(
-    roles: np.ndarray, is_test: np.ndarray, is_repeat: np.ndarray, record: ImageRecord
-) -> list[str]:
+def head_labels(contents: Contents, classes: Classes) -> np.ndarray:
+    rows = {name: row for row, name in enumerate(classes)}
+    return np.array([rows[name] for name in contents.classes], dtype=np.int64)[contents.labels]
+
+
+def _rows(contents: Contents, classes: Classes, task: int) -> dict[str, np.ndarray]:
+    ids = np.array([classes[name] for name in contents.classes], dtype=np.int64)
+    return new_rows(contents.identities, ids[contents.labels], task, Role.TRAIN)
+
+
+def role_notes(roles: np.ndarray, is_test: np.ndarray, record: ImageRecord) -> list[str]:
     notes = []
-    if count := is_repeat.sum():
-        notes.append(f"Left out {count:,} image(s) that the run, or this delivery, already had.")
     if count := (roles == Role.UNUSED).sum():
         notes.append(
             f"Left out {count:,} near copies, which would have joined a test image to a trained one."
@@ -99,16 +119,24 @@ def _role_notes(
     return notes
 
 
-def _with_new_classes(known: Mapping[str, int], dataset: Dataset) -> dict[str, int]:
-    """Every class's id, by name, in the order of the head's rows."""
-    refuse_untrained(dataset, list(known))
-    new = [name for name in dataset.classes if name not in known]
-    if twins := case_twins([*{name.casefold(): name for name in known}.values(), *new]):
+def _with_new_classes(known: Classes, names: list[str]) -> dict[str, int]:
+    new = dict.fromkeys(name for name in names if name not in known)
+    return {**known, **{name: at for at, name in enumerate(new, max(known.values(), default=-1) + 1)}}
+
+
+def _refuse_case_twins(known: Classes, classes: Classes, run: Path) -> None:
+    spelled = {name.casefold(): name for name in known}.values()
+    if twins := case_twins([*spelled, *list(classes)[len(known) :]]):
         raise UserError(
             f"There is a class '{twins[0]}', and some of these images are of '{twins[1]}'. "
-            f"Spell it '{twins[0]}' if it is the same class, and give it a name of its own if not."
+            f"Spell it '{twins[0]}' if it is the same class, and give it a name of its own if not.",
+            *_renaming_advice(known, run, *twins),
         )
-    return {**known, **{name: at for at, name in enumerate(new, max(known.values(), default=-1) + 1)}}
+
+
+def _renaming_advice(known: Classes, run: Path, old: str, new: str) -> list[str]:
+    command = shlex.join(["clt", "rename", str(run), old, new])
+    return [f"If '{new}' is the right name, first run: {command}"] * (old in known)
 
 
 def _white_level(identities: np.ndarray, settled: int | None) -> int | None:
@@ -120,9 +148,7 @@ def _white_level(identities: np.ndarray, settled: int | None) -> int | None:
     return settled or white_level_of(identities)
 
 
-def _check_labels(
-    rows: Rows, record: ImageRecord, classes: Mapping[str, int], known: Mapping[str, int]
-) -> list[str]:
+def _check_labels(rows: Rows, record: ImageRecord, classes: Classes, known: Classes, run: Path) -> list[str]:
     """Refuses a new class that is mostly another's images, and notes any other image with two labels."""
     identities, class_ids = (np.append(record[name], rows[name]) for name in ("identity", "class_id"))
     _, first, image_of = np.unique(identities, return_index=True, return_inverse=True)
@@ -134,7 +160,8 @@ def _check_labels(
             twin = names[int(np.bincount(first_ids[own & has_two]).argmax())]
             raise UserError(
                 f"Most images of '{names[class_id]}' are those of the class '{twin}', so the two would split "
-                f"one probability. Deliver them as '{twin}', or leave them out."
+                f"one probability. Deliver them as '{twin}', or leave them out.",
+                *_renaming_advice(known, run, twin, names[class_id]),
             )
     if not has_two.any():
         return []
@@ -147,8 +174,7 @@ def _roles(
     record: ImageRecord,
     hashes: np.ndarray,
     is_test: np.ndarray,
-    settings: Data,
-    has_test_split: bool,
+    shares: Shares,
 ) -> np.ndarray:
     """What becomes of each image. A group of near copies keeps the role that it first had."""
     groups, labels, earlier = rows["group"], rows["class_id"], record["role"]
@@ -161,10 +187,9 @@ def _roles(
         mask[train] = lowest_share(keys[train], labels[train], groups[train], allowed[train], share, most)
         return mask
 
-    tests = lowest(hashes, free, 0 if has_test_split else settings.validation or TEST_SHARE, MOST_FOR_TESTING)
-    share = CALIBRATION_SHARE if settings.calibration is None else settings.calibration
+    tests = lowest(hashes, free, shares.test, MOST_FOR_TESTING)
     calibrates = lowest(
-        -hashes, free & ~tests & ~np.isin(groups, groups[is_test]), share, MOST_FOR_CALIBRATION
+        -hashes, free & ~tests & ~np.isin(groups, groups[is_test]), shares.calibration, MOST_FOR_CALIBRATION
     )
     roles = np.select([*had, tests | is_test, calibrates], [*sides, Role.TEST, Role.CALIBRATION], Role.TRAIN)
     is_leak = is_test & np.isin(groups, groups[roles != Role.TEST])

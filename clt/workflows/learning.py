@@ -1,24 +1,20 @@
-"""Adds a delivery of images to a run as one more task."""
+"""`clt learn`: which recipe a delivery is learned with, and the care of the run's folder."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from clt.data.sources import open_source
 from clt.errors import UserError, some
-from clt.evaluation.metrics import summarise
-from clt.method.building import check_architecture
 from clt.method.method import Method
 from clt.recipe.loading import load_recipe, resolved_root
 from clt.recipe.protocol import changed_settings
 from clt.recipe.tree import is_under
 from clt.store.folder import FIRST_DELIVERY, LOCK, RECIPE
-from clt.store.records import Delivery
 from clt.store.run_folder import RunFolder
-from clt.training.task import TaskTrainer
 from clt.ui.progress import Progress
-from clt.workflows.delivery import delivered_task
-from clt.workflows.stored import delivery_basis, recipe_test_if_there
+from clt.workflows.adding import PlannedDelivery, add_task, plan_delivery
+from clt.workflows.overview import outcome
 
 DEFAULT_RECIPE = "photos"
 FREE_IN_EACH_DELIVERY = ("train", "data.label", "data.skip_unreadable", "data.validation", "data.calibration")
@@ -33,8 +29,12 @@ def learn(
     recipe: str | None = None,
     assignments: Sequence[str] = (),
     plugin_files: Sequence[Path] = (),
-) -> RunFolder:
-    """Whatever goes wrong, the run is either as it was or has the whole task."""
+    dry_run: bool = False,
+) -> dict[str, Any]:
+    """Says what the delivery brought, and then how the model does.
+
+    Whatever goes wrong, the run is either as it was or has the whole task.
+    """
     folder = RunFolder(run)
     was_absent, is_abandoned = not folder.path.exists(), False
     is_beginning = (folder.path / FIRST_DELIVERY).exists()  # a first `learn` is running in it, or was killed
@@ -43,16 +43,23 @@ def learn(
         raise UserError(
             f"{folder.path} is not empty and holds no run. The run's folder comes first, then the images."
         )
+
+    def checked() -> PlannedDelivery:
+        if _is_new(folder):
+            stored = method = _new_method(recipe, assignments)
+        else:
+            folder.refuse_missing_tasks()
+            stored, method = _own_methods(folder, recipe, assignments, plugin_files)
+        return plan_delivery(folder, stored, method, resolved_root(data), list(assignments), progress)
+
+    if dry_run:
+        return checked().summary()
     try:
         with folder.locked():
-            is_new = not (folder.finished_tasks() or folder.has_survey())
+            is_new = _is_new(folder)
             try:
-                if is_new:
-                    stored = method = _new_method(recipe, assignments)
-                else:
-                    folder.refuse_missing_tasks()
-                    stored, method = _own_methods(folder, recipe, assignments, plugin_files)
-                _add_task(folder, stored, method, resolved_root(data), list(assignments), progress)
+                add_task(planned := checked(), progress)
+                return outcome(folder, planned.is_new) | planned.summary()
             finally:
                 if is_new and not folder.finished_tasks():
                     (folder.path / RECIPE).unlink(missing_ok=True)
@@ -64,7 +71,10 @@ def learn(
                 (folder.path / LOCK).unlink(missing_ok=True)
                 if was_absent:
                     folder.path.rmdir()
-    return folder
+
+
+def _is_new(folder: RunFolder) -> bool:
+    return not (folder.finished_tasks() or folder.has_survey())
 
 
 def _new_method(recipe: str | None, assignments: Sequence[str]) -> Method:
@@ -104,38 +114,3 @@ def _own_methods(
             f"{folder.path} has not finished its recipe's tasks. First run: clt resume {folder.path}"
         )
     return stored, method
-
-
-def _add_task(
-    folder: RunFolder, stored: Method, method: Method, source: str, changes: list[str], progress: Progress
-) -> None:
-    saved = [folder.task(index) for index in range(folder.finished_tasks())]
-    last = saved[-1].manifest if saved else None
-    known, tasks = (last.classes, last.tasks) if last else ([], [])
-    method = method.with_white_level(last.preprocessing.get("white_level") if last else None)
-    data = method.recipe.data.model_copy(update={"root": source, "obtain": ""})
-    dataset = open_source(data, method.provided_data, known)
-    progress.note(f"Reading {source} ({dataset.description if data.validation else dataset.describe()})")
-    earlier = recipe_test_if_there(folder, stored, len(tasks) - 1, len(known), progress.note)
-    delivery = Delivery(source=source, changes=changes, tested_on_recipe_data=earlier is not None)
-    record = folder.images()
-    delivered = delivered_task(dataset, last, record, data, delivery, delivery_basis(earlier, record))
-    task, method = delivered.task, method.with_white_level(delivered.white_level)
-    for note in delivered.notes:
-        progress.note(note)
-    if not len(task.train.labels):
-        progress.note("There is nothing new to learn from.")
-        folder.write_metrics(summarise([each.metrics() for each in saved]))
-        return
-    if len(method.branches(1)) > 1:
-        check_architecture(method, [*tasks, task.new])
-    images = len(task.train.labels) + len(known) * min(method.quota(len(task.names)), 1000)
-    trainer = TaskTrainer(method, folder, method.start_runtime(), images, progress)
-    trainer.catch_up(earlier.images if earlier else None)
-    if not saved:
-        (folder.path / FIRST_DELIVERY).touch()
-        folder.write_recipe(stored.recipe.with_changes({"data.validation": 0}))  # that was for this delivery
-    progress.note(f"Learning from {len(task.train.labels):,} images on the device {trainer.runtime.device}")
-    with trainer.logging():
-        trainer.train(task)
-    folder.write_metrics(summarise(trainer.results))

@@ -17,9 +17,11 @@ from clt.data.loader import side_by_side
 from clt.data.pictures import upright_rgb
 from clt.errors import UserError
 from clt.evaluation.classifier import Classifier
+from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.inference import inference_batch
 from clt.models.folding import frozen_copy
 from clt.runtime.process import borrowed
+from clt.store.task_folder import CLASS_MEANS
 from clt.ui.console import say
 from clt.workflows.stored import StoredRun
 
@@ -36,26 +38,36 @@ class Prediction(TypedDict):
     path: str | None
     label: str | None
     probability: float | None
+    known: bool | None
+    """False for an image that is like none of the classes, and None if the run cannot tell."""
     top: list[Choice]
     error: NotRequired[str]
     """Present, with no label, if the image could not be read."""
 
 
 class Calibrated(nn.Module):
-    """From N x 3 x H x W test views, with values from 0 to 255, to probabilities."""
+    """From N x 3 x H x W test views, with values from 0 to 255, to probabilities and what is known."""
 
-    def __init__(self, classifier: Classifier, temperature: float) -> None:
+    def __init__(
+        self, classifier: Classifier, temperature: float, familiarity: Familiarity | None, dtype: torch.dtype
+    ) -> None:
         super().__init__()
-        self.classifier = Classifier(frozen_copy(classifier.learner), classifier.plugins)
-        self.temperature = temperature
+        self.classifier = Classifier(frozen_copy(classifier.learner, dtype), classifier.plugins)
+        self.temperature, self.familiarity, self.dtype = temperature, familiarity, dtype
         self.eval()
 
-    def forward(self, images: Tensor) -> Tensor:
-        return (self.classifier(images) / self.temperature).softmax(dim=1)
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The second result is missing if the run cannot tell."""
+        features = self.classifier.features(images, self.dtype)
+        probabilities = (self.classifier.logits(features) / self.temperature).softmax(dim=1)
+        if self.familiarity is None:
+            return (probabilities,)
+        return probabilities, self.familiarity(torch.stack(list(features.values())).mean(dim=0))
 
 
 class Predictor:
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: StoredRun, dtype: torch.dtype | None = None) -> None:
+        """`dtype` is the backbone's, if it is not to be the run's own."""
         manifest, self.viewer = run.saved.manifest, run.inference.loader.viewer
         self.classes = manifest.classes
         self.image_size = self.viewer.size
@@ -63,7 +75,13 @@ class Predictor:
             self.classes
         )
         self.is_calibrated = (run.branch or "") in manifest.temperatures and covers_most
-        self.model = Calibrated(run.classifier(run.task), manifest.temperatures.get(run.branch or "", 1))
+        familiarity = None
+        if run.saved.has(CLASS_MEANS) and run.branch in (None, manifest.answers):
+            familiarity = Familiarity(**run.saved.tensors(CLASS_MEANS)).to(run.runtime.device)
+        temperature = manifest.temperatures.get(run.branch or "", 1)
+        self.model = Calibrated(
+            run.classifier(run.task), temperature, familiarity, dtype or run.inference.dtype
+        )
         self._runtime = run.runtime
 
     def predict(self, images: Input | Iterable[Input], top: int = 3) -> list[Prediction]:
@@ -80,11 +98,14 @@ class Predictor:
             for image, view in zip(inputs, views, strict=True):
                 path = image if isinstance(image, str) else None
                 if isinstance(view, UserError):
-                    yield Prediction(path=path, label=None, probability=None, top=[], error=str(view))
-                else:
-                    best = (choices := next(answers))[0]
                     yield Prediction(
-                        path=path, label=best["label"], probability=best["probability"], top=choices
+                        path=path, label=None, probability=None, known=None, top=[], error=str(view)
+                    )
+                else:
+                    choices, known = next(answers)
+                    label, probability = choices[0]["label"], choices[0]["probability"]
+                    yield Prediction(
+                        path=path, label=label, probability=probability, known=known, top=choices
                     )
 
     def _view(self, image: str | Image.Image | np.ndarray) -> Tensor | UserError:
@@ -96,14 +117,15 @@ class Predictor:
             return error
 
     @torch.no_grad()
-    def _top(self, views: tuple[Tensor, ...], count: int) -> Iterator[list[Choice]]:
+    def _top(self, views: tuple[Tensor, ...], count: int) -> Iterator[tuple[list[Choice], bool | None]]:
         with self._runtime.any_shape():
-            images = torch.stack(views).to(self._runtime.device).permute(0, 3, 1, 2)
-            probabilities, labels = self.model(images).topk(max(1, min(count, len(self.classes))))
-        return (
+            everything, *known = self.model(torch.stack(views).to(self._runtime.device).permute(0, 3, 1, 2))
+        probabilities, labels = everything.topk(max(1, min(count, len(self.classes))))
+        choices = (
             [Choice(label=self.classes[label], probability=value) for label, value in zip(*row, strict=True)]
             for row in zip(labels.tolist(), probabilities.tolist(), strict=True)
         )
+        return zip(choices, known[0].tolist() if known else [None] * len(views), strict=True)
 
 
 def _listed(images: Input | Iterable[Input]) -> list[str | Image.Image | np.ndarray]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -165,11 +166,16 @@ class RecipeRun:
         self.progress.note(f"Training on {self.runtime.describe()}, into {folder.path}")
         if base:
             self.progress.note(f"Task 0 is that of {base.path}")
-        with trainer.logging():
+        with trainer.log.opened():
             for index in range(first, count):
                 self.progress.images_later = sum(self.images_to_train[index + 1 :])
                 shared = base.task(0) if base and not index else None
-                trainer.train(plan.task_data(index), None if index else self.signature, shared)
+                data = plan.task_data(index)
+                if trainer.previous:  # a class may have been renamed
+                    data = replace(
+                        data, names=trainer.previous.manifest.classes + data.names[data.new.start :]
+                    )
+                trainer.train(data, None if index else self.signature, shared)
                 write_metrics()
 
 

@@ -14,14 +14,17 @@ from clt.data.sources import open_source
 from clt.errors import UserError, some
 from clt.evaluation.classifier import Classifier
 from clt.evaluation.held_out import HeldOut
-from clt.evaluation.inference import Inference
-from clt.evaluation.metrics import Basis, Metrics
+from clt.evaluation.inference import Inference, inference_dtype
+from clt.evaluation.left_out import Fit
+from clt.evaluation.metrics import Basis, Metrics, per_class
 from clt.evaluation.scores import basis_entry, score
 from clt.method.method import Method
 from clt.recipe.loading import LoadedRecipe
+from clt.store.contents import stored_features
 from clt.store.image_record import UNKNOWN, ImageRecord, Role, new_rows
 from clt.store.run_folder import RunFolder
 from clt.store.task_folder import TEST
+from clt.store.task_record import FEATURES
 from clt.ui.console import say
 from clt.workflows.plan import RunPlan, checked_plan
 
@@ -79,9 +82,8 @@ class StoredRun:
         white_level = self.saved.manifest.preprocessing.get("white_level")
         self.method = Method(loaded.recipe, loaded.places).with_white_level(white_level)
         self.runtime = runtime = self.method.start_runtime(None)
-        # Each image is seen about once, so none is worth keeping decoded.
-        streaming = self.method.recipe.data.model_copy(update={"resident_mb": 0})
-        self.inference = Inference(Loader(streaming, runtime.device, runtime.workers, 1), runtime)
+        loader = Loader.streaming(self.method.recipe.data, runtime)
+        self.inference = Inference(loader, runtime, inference_dtype(self.method, runtime, folder))
 
     def classifier(self, task: int) -> Classifier:
         """The chosen branch as it was after `task`."""
@@ -90,41 +92,51 @@ class StoredRun:
     def score(self, classifier: Classifier, images: HeldOut) -> Metrics:
         return score(classifier, self.saved.manifest.tasks, images)[None].metrics
 
+    def fit(self) -> Fit:
+        """For a run that keeps its images' features."""
+        tasks = self.folder.records()[: self.task + 1]
+        features, ids = list(map(stored_features, tasks)), self.saved.manifest.class_ids
+        return Fit(self.classifier(self.task), self.folder.images(tasks), features, ids)
+
     def evaluate(self, data_is_named: bool = False) -> dict[str, Any]:
-        """On the run's own test images, or on the named data if that is not the recipe's."""
-        manifest, test, source = self.saved.manifest, HeldOut(self.inference), self.method.recipe.data.root
-        arguments = self.folder, self.method, self.task, len(manifest.classes)
-        recipe = (
-            recipe_test_if_there(*arguments, say)
-            if data_is_named or manifest.delivery
-            else recipe_test(*arguments)
-        )
-        if recipe:
-            test.add(recipe.images, first_tasks(manifest.tasks, recipe.images.labels))
-        if data_is_named and not recipe:
-            basis = self._add_other_data(test)
+        """On the run's own images, or on the named data if that is not the recipe's."""
+        manifest = self.saved.manifest
+        if self.saved.has(FEATURES) and not data_is_named:
+            (found, basis), source = self.fit().score(manifest.tasks), str(self.folder.path)
         else:
-            for index in range(self.task + 1):
-                test.add_stored(self.folder.task(index), TEST, trust_features=False)
-            basis = (
-                recipe.basis
-                if recipe and not manifest.delivery
-                else delivery_basis(recipe, self.folder.images())
-            )
-            source = source if recipe else str(self.folder.path)
-        found = score(self.classifier(self.task), manifest.tasks, test)[None]
+            test, basis, source = self._test_images(data_is_named)
+            found = score(self.classifier(self.task), manifest.tasks, test)[None]
         facts = {
             "task": self.task,
             "classes": len(manifest.classes),
             "branch": self.branch or manifest.answers,
             "source": source,
         }
-        return (
-            facts
-            | basis_entry(basis, found)
-            | found.metrics
-            | {"per_class": found.per_class(manifest.classes)}
+        classes = {"per_class": per_class(found.confusion, manifest.classes)}
+        return facts | basis_entry(basis, found) | found.metrics | classes
+
+    def _test_images(self, data_is_named: bool) -> tuple[HeldOut, Basis, str]:
+        """And where they are from."""
+        manifest, test, source = (
+            self.saved.manifest,
+            HeldOut(self.inference),
+            str(self.method.recipe.data.root),
         )
+        arguments = self.folder, self.method, self.task, len(manifest.classes)
+        recipe = (
+            recipe_test_if_there(*arguments, say)
+            if data_is_named or manifest.delivery
+            else recipe_test(*arguments)
+        )
+        if data_is_named and not recipe:
+            return test, self._add_other_data(test), source
+        if recipe:
+            test.add(recipe.images, first_tasks(manifest.tasks, recipe.images.labels))
+        for index in range(self.task + 1):
+            test.add_stored(self.folder.task(index), TEST, trust_features=False)
+        if recipe and not manifest.delivery:
+            return test, recipe.basis, source
+        return test, delivery_basis(recipe, self.folder.images()), source if recipe else str(self.folder.path)
 
     def _add_other_data(self, test: HeldOut) -> Basis:
         """Its test split if it has one, and otherwise all of it."""

@@ -4,12 +4,30 @@ SimpleCIL: Zhou et al., "Revisiting Class-Incremental Learning with Pre-Trained 
 RanPAC: McDonnell et al., "RanPAC: Random Projections and Pre-trained Models for Continual Learning", 2023.
 """
 
+from functools import cached_property, partial
+from typing import cast
+
 import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from clt.api import SHARPNESS, Head, Learner, Phase, Plugin, Task, class_sums, cosine_matrix, hookimpl, upload
+from clt.api import (
+    SHARPNESS,
+    Head,
+    Learner,
+    LeftOut,
+    Phase,
+    Plugin,
+    Task,
+    class_sums,
+    cosine_matrix,
+    hookimpl,
+    left_out_cosines,
+    sums_without,
+    upload,
+    with_columns,
+)
 
 SUMS, COUNTS, GRAM = "class_sums", "class_counts", "gram"
 LENGTH = 4
@@ -37,9 +55,19 @@ class SimpleCIL(ClosedForm):
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
-        _add_to_sums(task, learner, *_own_features(task, learner))
-        learner.head.set_weight(learner.state[SUMS] / learner.state[COUNTS])
-        learner.head.get_parameter("scale").data.fill_(SHARPNESS)
+        sums, counts = _totals(*_own_features(task, learner), len(task.names))
+        _set_means(learner, _added(learner, SUMS, sums), _added(learner, COUNTS, counts))
+
+    @hookimpl
+    def fit_head(self, learner: Learner, features: Tensor, labels: Tensor) -> LeftOut:
+        sums, counts = _totals(features, labels, len(learner.head.weight))
+        _set_means(learner, sums, counts)
+        return lambda rows: SHARPNESS * left_out_cosines(sums, counts, features[rows], labels[rows])
+
+
+def _set_means(learner: Learner, sums: Tensor, counts: Tensor) -> None:
+    learner.head.set_weight(sums / counts)
+    learner.head.get_parameter("scale").data.fill_(SHARPNESS)
 
 
 class RidgeHead(Head):
@@ -50,7 +78,7 @@ class RidgeHead(Head):
         self.register_buffer("projection", torch.randn(width, projected) * (2 / max(1, projected)) ** 0.5)
 
     def expand(self, features: Tensor) -> Tensor:
-        features = LENGTH * F.normalize(features)
+        features = LENGTH * F.normalize(features, dim=-1)
         return F.relu(features @ self.projection) if self.projection.numel() else features
 
     def cosines(self, features: Tensor) -> Tensor:
@@ -60,12 +88,21 @@ class RidgeHead(Head):
         logits = F.linear(self.expand(features), self.weight)
         return logits, logits
 
+    def moments(self, features: Tensor, labels: Tensor) -> list[Tensor]:
+        """The Gram matrix of the expanded features, and each class's sum and count."""
+        totals: list[Tensor] = []
+        for rows, their_labels in zip(features.split(ROWS), labels.split(ROWS), strict=True):
+            expanded = self.expand(rows)
+            parts = [expanded.T @ expanded, *_totals(expanded, their_labels, len(self.old) + len(self.new))]
+            totals = list(map(torch.add, totals, parts)) or parts
+        return totals
+
 
 class RanPAC(ClosedForm):
     """RanPAC: ridge regression on random features of a frozen backbone, with every class weighed alike."""
 
     features: NonNegativeInt = 2000
-    """M, the number of random features; each task's files hold M x M numbers. 0 uses the backbone's own."""
+    """M, the number of random features; the sums are M x M numbers. 0 uses the backbone's own."""
     ridge: PositiveFloat = 0.3
     """Lambda, as a multiple of a feature vector's mean squared length."""
 
@@ -75,24 +112,61 @@ class RanPAC(ClosedForm):
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
-        head, state = learner.head, learner.state
-        assert isinstance(head, RidgeHead)
-        features, labels = _own_features(task, learner)
-        for rows, their_labels in zip(features.split(ROWS), labels.split(ROWS), strict=True):
-            expanded = head.expand(rows)
-            gram = expanded.T @ expanded
-            state[GRAM] = gram + state[GRAM] if GRAM in state else gram
-            _add_to_sums(task, learner, expanded, their_labels)
-        head.set_weight(SHARPNESS * balanced_ridge(state[GRAM], state[SUMS], state[COUNTS], self.ridge))
+        head = cast(RidgeHead, learner.head)
+        moments = head.moments(*_own_features(task, learner))
+        totals = map(partial(_added, learner), (GRAM, SUMS, COUNTS), moments)
+        head.set_weight(SHARPNESS * BalancedRidge(self.ridge, *totals).weight())
+
+    @hookimpl
+    def fit_head(self, learner: Learner, features: Tensor, labels: Tensor) -> LeftOut:
+        head = cast(RidgeHead, learner.head)
+        ridge = BalancedRidge(self.ridge, *head.moments(features, labels))
+        head.set_weight(SHARPNESS * ridge.weight())
+        return lambda rows: SHARPNESS * ridge.left_out(head.expand(features[rows]), labels[rows])
 
 
-def balanced_ridge(gram: Tensor, sums: Tensor, counts: Tensor, ridge: float) -> Tensor:
-    """(G + lambda I)^-1 Q, as if every class had equally many images, and the pooled scatter."""
-    gram, sums = gram.double(), sums.double()
-    means, even = sums / counts, counts.mean()
-    balanced = gram - sums.T @ means + even * means.T @ means
-    balanced.diagonal().add_(ridge * gram.trace() / counts.sum())
-    return torch.linalg.solve(balanced, even * means.T).T.float()
+class BalancedRidge:
+    """W = (G + lambda I)^-1 Q, as if every class had equally many images, and the pooled scatter."""
+
+    def __init__(self, ridge: float, gram: Tensor, sums: Tensor, counts: Tensor) -> None:
+        gram, self.sums, self.counts = gram.double(), sums.double(), counts.double()
+        self.means, self.even = self.sums / counts, self.counts.mean()
+        balanced = gram.addmm(self.means.T, (self.even - counts) * self.means)
+        balanced.diagonal().add_(ridge * gram.trace() / counts.sum())
+        self.factor = torch.linalg.cholesky(balanced)
+
+    def weight(self) -> Tensor:
+        return torch.cholesky_solve(self.even * self.means.T, self.factor).T.float()
+
+    def left_out(self, rows: Tensor, labels: Tensor) -> Tensor:
+        """Leaving a group out adds U' D U to the matrix. Lambda and the even count stay as they are."""
+        classes, rest, remaining = sums_without(self.sums, self.counts, rows := rows.double(), labels)
+        means = rest / remaining.clamp(min=1) * (remaining > 0)
+        changed = self._whitened(torch.cat([rows, self.means[classes], means], dim=1))  # U, where G is I
+        signs = [-torch.ones_like(rows[:, :, :1]), self.counts[classes] - self.even, self.even - remaining]
+        scaled, own = torch.cat(signs, dim=1) * changed, changed[:, : rows.shape[1]]
+        if changed.shape[1] < changed.shape[2]:  # Woodbury's identity gives the smaller system
+            solved = (
+                own - torch.linalg.solve(_plus_identity(scaled @ changed.mT), scaled @ own.mT).mT @ changed
+            )
+        else:
+            solved = torch.linalg.solve(_plus_identity(changed.mT @ scaled), own.mT).mT
+        replaced = solved @ changed[:, -classes.shape[1] :].mT
+        scores = with_columns(solved.float() @ self._white_means.T, classes, replaced.float())
+        return scores.mul_(self.even)
+
+    @cached_property
+    def _white_means(self) -> Tensor:
+        return self._whitened(self.means).float()
+
+    def _whitened(self, rows: Tensor) -> Tensor:
+        flat = torch.linalg.solve_triangular(self.factor, rows.flatten(0, -2).T, upper=False)
+        return flat.T.reshape(rows.shape)
+
+
+def _plus_identity(matrices: Tensor) -> Tensor:
+    matrices.diagonal(dim1=1, dim2=2).add_(1)
+    return matrices
 
 
 def _own_features(task: Task, learner: Learner) -> tuple[Tensor, Tensor]:
@@ -101,9 +175,15 @@ def _own_features(task: Task, learner: Learner) -> tuple[Tensor, Tensor]:
     return features, upload(own.labels, features)
 
 
-def _add_to_sums(task: Task, learner: Learner, features: Tensor, labels: Tensor) -> None:
-    for key, rows in ((SUMS, features), (COUNTS, torch.ones_like(features[:, :1]))):
-        sums = class_sums(rows, labels, len(task.names))
-        if key in learner.state:
-            sums[: len(learner.state[key])] += learner.state[key]
-        learner.state[key] = sums
+def _totals(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    return class_sums(features, labels, classes), class_sums(
+        torch.ones_like(features[:, :1]), labels, classes
+    )
+
+
+def _added(learner: Learner, key: str, total: Tensor) -> Tensor:
+    """Adds a task's total to the running one, which may have fewer rows."""
+    if key in learner.state:
+        total[: len(learner.state[key])] += learner.state[key]
+    learner.state[key] = total
+    return total

@@ -11,7 +11,16 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import contents, decode_view, metrics_of, photos, tensors_of, write_folders, write_shard
+from helpers import (
+    contents,
+    decode_view,
+    history_of,
+    metrics_of,
+    photos,
+    tensors_of,
+    write_folders,
+    write_shard,
+)
 from PIL import Image
 
 import clt as package
@@ -20,21 +29,27 @@ from clt.evaluation.scores import fit_temperature
 from clt.store import task_record
 from clt.store.run_folder import RunFolder
 
+TRAINED = (
+    "--set",
+    "plugins={ranpac: null, replay: {}}",
+    "--set",
+    "memory.per_class=2",
+    "--set",
+    "train={epochs: 1, lr: 0.001}",
+)
+
 
 def test_month_after_month_with_the_earlier_photos_and_the_weights_gone(clt, tiny, weights, tmp_path):
     weights = shutil.copytree(weights, tmp_path / "weights")
     first = clt(
         "learn", "shop", photos("january", {"cup": 20, "hat": 20}), *tiny, "--set", f"model.weights={weights}"
     )
-    assert "Held out 4 of the 40 images" in first.err
+    assert "Learned 40 photos of 2 new classes" in first.out
     shutil.rmtree("january")
     shutil.rmtree(weights)
     second = clt("learn", "shop", photos("february", {"pen": 20}))
-    rows = [line.split() for line in second.out.splitlines()]
-    assert all(
-        row in rows
-        for row in (["cup", "0", "2", "100.00"], ["pen", "1", "2", "100.00"], ["Old", "classes", "100.00"])
-    )
+    assert ["pen", "new", "20", "100.00"] in [line.split() for line in second.out.splitlines()]
+    assert "94% to 100% is likely" in second.out and "No earlier class got worse" in second.out
     shutil.rmtree("february")
     shutil.move("shop", "moved")
     predictions = json.loads(
@@ -84,22 +99,23 @@ def test_more_photos_improve_a_known_class_and_the_same_photos_change_nothing(cl
 
 def test_one_class_three_photos_and_sizes_a_hundred_times_apart(clt, tiny):
     assert "knows one class" in clt("learn", "shop", photos("first", {"rare": 3}), *tiny).out
-    assert "not calibrated" in clt("predict", "shop", "first").err
+    assert [each["known"] for each in package.load("shop").predict("first")] == [None] * 3
     clt("learn", "shop", photos("second", {"common": 300, "usual": 20}))
     predictions = package.load("shop").predict(photos("inbox", {"common": 5, "rare": 5, "usual": 5}, seed=1))
     assert [each["label"] for each in predictions] == [Path(each["path"]).parent.name for each in predictions]
 
 
-def test_what_is_held_out_goes_by_content_and_is_never_trained_on(clt, tiny):
+def test_what_a_trained_backbone_holds_out_goes_by_content_and_is_never_trained_on(clt, tiny):
     photos("first", {"a": 20, "b": 20})
     for file in Path("first").rglob("*.png"):
         (target := Path("second", file.parent.name, "deeper")).mkdir(parents=True, exist_ok=True)
         shutil.copy(file, target / f"{99 - int(file.stem)}.png")
     for name in ("first", "second"):
-        clt("learn", f"{name}-run", name, *tiny)
+        clt("learn", f"{name}-run", name, *tiny, *TRAINED)
     first, second = tensors_of("first-run"), tensors_of("second-run")
     torch.testing.assert_close(first, second, rtol=0, atol=0)
-    assert first["task-000/main.safetensors:state.class_counts"].flatten().tolist() == [17, 17]
+    assert [each["images"] for each in package.info("first-run")["classes"]] == [17, 17]
+    assert history_of("first-run", 0)[0]["images"] == 34
 
 
 def test_a_given_test_split_is_kept_and_influences_neither_model_nor_calibration(clt, tiny, tmp_path):
@@ -110,7 +126,7 @@ def test_a_given_test_split_is_kept_and_influences_neither_model_nor_calibration
         assert "Held out" not in clt("learn", f"{name}-run", root, *tiny).err
     image = tmp_path / "clean/test/a/0.png"
     assert package.load("clean-run").predict(image) == package.load("blank-run").predict(image)
-    assert len(tensors_of("clean-run")["task-000/held-out-test.safetensors:labels"]) == 15
+    assert package.evaluate("clean-run")["images"] == metrics_of("clean-run")["tasks"][0]["images"] == 15
 
 
 def test_a_frozen_backbone_sees_no_image_twice(clt, tiny, monkeypatch):
@@ -126,7 +142,7 @@ def test_a_frozen_backbone_sees_no_image_twice(clt, tiny, monkeypatch):
 
 
 def test_a_large_photo_is_held_out_as_the_pixels_that_the_model_sees(clt, tiny):
-    clt("learn", "shop", photos("large", {"a": 10, "b": 10}, size=(200, 260)), *tiny)
+    clt("learn", "shop", photos("large", {"a": 10, "b": 10}, size=(200, 260)), *tiny, *TRAINED)
     stored = tensors_of("shop")
     assert (
         stored["task-000/held-out-test.safetensors:lengths"].max()
