@@ -8,7 +8,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import ceilings, growth, on_gpu, parts, races, record, scaling
+from benchmarks import ceilings, growth, kept, on_gpu, parts, races, record, scaling
 from benchmarks.bench import Bench, Row
 from benchmarks.bursts import bursts
 from benchmarks.photos import deliveries, phone_photos, three_deliveries
@@ -28,6 +28,11 @@ ON_CPU += [
     deliveries,
     three_deliveries,
     bursts,
+    kept.against_script,
+    kept.script_race,
+    kept.trust,
+    kept.many_classes,
+    kept.many_deliveries,
     scaling.two_ranks,
     scaling.many_runs,
 ]
@@ -38,6 +43,9 @@ def main(
     cifar: Annotated[Path, typer.Option(exists=True, help="CIFAR-100, in any form that clt reads.")],
     photos: Annotated[
         Path | None, typer.Option(exists=True, help="A folder of ImageNet-sized JPEGs.")
+    ] = None,
+    photo_set: Annotated[
+        Path | None, typer.Option(exists=True, help="JPEGs in class folders, under train/ and test/.")
     ] = None,
     keep: Annotated[Path | None, typer.Option(help="Keep the runs in this new folder.")] = None,
     names: Annotated[
@@ -59,7 +67,7 @@ def main(
     _print_row(Row("Work", "clt", "Against", "Result", "Target"))
     _print_row(Row(*["---"] * len(Row._fields)))
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(cifar.resolve(), photos, (keep or Path(scratch)).resolve())
+        bench = Bench(cifar.resolve(), photos, (keep or Path(scratch)).resolve(), photo_set)
         for benchmark in chosen:
             for row in benchmark(bench):
                 _print_row(row)

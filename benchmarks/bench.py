@@ -27,6 +27,7 @@ class Bench:
     cifar: Path
     photos: Path | None
     scratch: Path
+    labelled: Path | None = None
     workers: dict[str, int] = field(default_factory=dict)
     """Each rival's best worker count."""
     numbers: "itertools.count[int]" = field(default_factory=itertools.count)
@@ -75,6 +76,15 @@ class Bench:
         if self.photos is None:
             raise SystemExit("This benchmark needs --photos, a folder of JPEGs.")
         return sorted(self.photos.resolve().iterdir())
+
+    def photo_set(self, split: str) -> list[tuple[Path, str]]:
+        """Each JPEG of a split, with its folder's name."""
+        if self.labelled is None:
+            raise SystemExit(
+                "This benchmark needs --photo-set, a folder with class folders in train/ and test/."
+            )
+        files = sorted((self.labelled.resolve() / split).rglob("*.jpg"))
+        return [(file, file.parent.name) for file in files]
 
     def photo_folders(self, classes: int, train: int, test: int) -> Path:
         """ImageNet's layout, filled with links to the photos, repeated."""

@@ -3,4 +3,5 @@ model: {backbone: vit_small_patch16_224.augreg_in21k, pretrained: true}
 data: {centre_crop: 1}
 memory: {per_class: 0}
 plugins:
-  ranpac: {features: 0}  # random features did not help this backbone
+  patch_mean: {}
+  ranpac: {features: 0, ridge: 0.1}  # random features did not help this backbone

@@ -99,3 +99,18 @@ def test_the_benchmarks_ask_for_their_rival_before_any_work():
     result = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (2, "")
     assert "[benchmarks]" in result.stderr
+
+
+def test_timm_is_imported_without_the_compiler_which_still_works_afterwards():
+    code = """
+import sys
+from clt.runtime import imports, process
+process.own()
+imports.import_timm()
+assert not {"torch._dynamo", "wandb"} & sys.modules.keys()
+import timm, torch
+model, images = timm.create_model("test_vit").eval(), torch.randn(1, 3, 160, 160)
+torch.testing.assert_close(torch.compile(model, backend="eager")(images), model(images))
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -19,6 +19,7 @@ from clt.cli.options import (
     PluginFiles,
 )
 from clt.errors import CltError, UserError
+from clt.runtime.imports import lasting
 from clt.ui.console import emit, say, under_torchrun
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ def learn(
     if under_torchrun():
         raise UserError("`clt learn` uses one device. Start it without torchrun.")
 
-    from clt.cli.summaries import print_delivery
-    from clt.ui.progress import shown_progress
-    from clt.workflows import learning
+    with lasting():
+        from clt.cli.summaries import print_delivery
+        from clt.ui.progress import shown_progress
+        from clt.workflows import learning
 
     with shown_progress() as progress:
         result = learning.learn(run, data, progress, recipe, assignments or [], plugin_files or [], dry_run)
@@ -75,8 +77,9 @@ def predict(
     if as_json and as_csv:
         raise UserError("Choose one of --json and --csv.")
 
-    import clt
-    from clt.cli import predictions
+    with lasting():
+        import clt
+        from clt.cli import predictions
 
     predictor, counts = clt.load(run, branch, task, device, plugin_files or []), Counter[bool]()
     if not predictor.is_calibrated:

@@ -1,6 +1,7 @@
 """A trained model's way of answering, which evaluation, prediction and exports share."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from clt.method.method import Method
 from clt.method.plugins import Plugins
 from clt.models.folding import features_in
 from clt.models.learner import Learner
+from clt.runtime.randomness import WithoutDraws
 from clt.store.task_folder import TaskFolder
 
 
@@ -27,7 +29,9 @@ class Classifier(nn.Module):
         """The model that `--branch` names. If that is one backbone, it alone answers."""
         branch, backbone = saved.locate(name)
         plugins = next(each.plugins for each in method.branches(saved.manifest.task) if each.name == branch)
-        learner = restore_learner(method, plugins, device, saved.manifest.tasks, saved.model(branch))
+        # Another plugin might draw numbers that it does not save, after those of the weights.
+        with WithoutDraws() if method.is_closed_form else nullcontext():
+            learner = restore_learner(method, plugins, device, saved.manifest.tasks, saved.model(branch))
         kept = [backbone] if backbone else learner.answering
         learner.set_backbones({each: learner.backbones[each] for each in kept}, kept)
         return cls(learner, plugins)

@@ -15,7 +15,7 @@ from clt.recipe.tree import merge
 from clt.recipe.validation import Places, validate
 from clt.runtime.device import Runtime, start_runtime
 
-NO_PART_IN_TRAINING = {"open_data", "build_backbone", "select_exemplars", "open_log"}
+NO_PART_IN_TRAINING = {"open_data", "build_backbone", "build_model", "select_exemplars", "open_log"}
 
 
 @dataclass(frozen=True)

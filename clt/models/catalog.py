@@ -8,6 +8,7 @@ from clt.models.backbone import Backbone
 from clt.models.fast import FastTrunk
 from clt.models.resnet import cifar_resnet
 from clt.recipe.schema import PREPROCESSING, SMALL_IMAGE, Data, Model
+from clt.runtime.imports import import_timm
 
 USUAL_SIZE = 224
 CIFAR_COLOURS = {"mean": (0.5071, 0.4866, 0.4409), "std": (0.2009, 0.1984, 0.2023)}
@@ -48,6 +49,7 @@ def with_backbone_defaults(data: Data, model: Model, first_choice: Provider) -> 
     if model.backbone in BUILT_IN or first_choice(model.backbone, size):
         defaults |= {"image_size": size, **(CIFAR_COLOURS if size <= SMALL_IMAGE else IMAGENET_COLOURS)}
     else:
+        _prepare_timm(model)
         from clt.models.timm_catalog import resolved
 
         model, config = resolved(model, list(BUILT_IN))
@@ -71,9 +73,15 @@ def build_backbone(model: Model, image_size: int, download: bool) -> Backbone:
                 f"{model.backbone} has no pretrained weights; name a timm model, such as resnet18."
             )
         return BUILT_IN[model.backbone][1](image_size)
+    _prepare_timm(model)
     from clt.models.from_timm import as_backbone
     from clt.models.timm_catalog import create
 
     backbone = as_backbone(create(model, list(BUILT_IN), image_size, download and model.pretrained))
     backbone.pretrained = model.pretrained
     return backbone
+
+
+def _prepare_timm(model: Model) -> None:
+    if not model.options:  # an option may ask for one of the parts that the quick import leaves out
+        import_timm()

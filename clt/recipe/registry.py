@@ -10,10 +10,10 @@ from clt.errors import UserError, unknown
 
 def installed(*groups: str) -> dict[str, EntryPoint]:
     """Nothing is imported until it is loaded, so a broken package harms only the recipes that name it."""
-    everything = entry_points()
-    entries = [entry for group in groups for entry in everything.select(group=group)]
+    entries = [entry for entry in entry_points() if entry.group in groups]
     # Loaded last, a built-in keeps its name whatever else is installed.
-    entries.sort(key=lambda entry: (entry.name, bool(entry.dist and entry.dist.name == "clt")))
+    is_ours = {each: bool(each and each.name == "clt") for each in {entry.dist for entry in entries}}
+    entries.sort(key=lambda entry: (entry.name, is_ours[entry.dist]))
     return {entry.name: entry for entry in entries}
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from safetensors import safe_open
-from safetensors.torch import load
+from safetensors.torch import load_file
 from torch import Tensor
 
 from clt.data.dataset import Labelled, Span
@@ -86,7 +86,7 @@ class TaskFolder(TaskRecord):
         return TaskFolder(self.path.with_name(task_name(self.manifest.frozen_in))).tensors(FROZEN)
 
     def tensors(self, name: str) -> dict[str, Tensor]:
-        return load(self.verified(name).read_bytes())
+        return load_file(self.verified(name))
 
     def images(self, name: str) -> tuple[Labelled, dict[str, Tensor]]:
         """An image file's images, which stay on disk until they are needed, and its other tensors."""

@@ -100,11 +100,14 @@ def _own_methods(
     # Resolved anew, it also has the options that were added after it was stored.
     stored = Method(loaded.recipe, loaded.places)
     began_with = stored.recipe.model_dump(mode="json")
+    # The shipped recipes have changed their plugins since format 1.
+    is_early = folder.finished_tasks() and folder.record(0).manifest.format == 1
+    may_differ = (*FILLED_IN, "plugins") if is_early and recipe == DEFAULT_RECIPE else FILLED_IN
     for each in filter(None, (method, named)):
         if changed := [
             key
             for key in changed_settings(began_with, each.recipe.model_dump(mode="json"))
-            if not is_under(key, FREE_IN_EACH_DELIVERY + (FILLED_IN if each is named else ()))
+            if not is_under(key, FREE_IN_EACH_DELIVERY + (may_differ if each is named else ()))
         ]:
             raise UserError(
                 f"{folder.path} keeps the recipe that it began with, which differs in {some(changed, 8)}."

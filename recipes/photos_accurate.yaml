@@ -1,0 +1,6 @@
+description: For `clt learn`, where accuracy counts for more than time. A frozen pretrained ViT-base.
+extends: photos
+model: {backbone: vit_base_patch16_224.augreg_in21k}
+data: {image_size: 288}
+plugins:
+  ranpac: {ridge: 0.03}
