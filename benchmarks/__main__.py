@@ -12,11 +12,13 @@ from benchmarks import ceilings, growth, kept, on_gpu, parts, races, record, sca
 from benchmarks.bench import Bench, Row
 from benchmarks.bursts import bursts
 from benchmarks.photos import deliveries, phone_photos, three_deliveries
+from benchmarks.time_to_accuracy import fast_cifar100
 from clt.errors import unknown
 from clt.runtime import process
 
 ON_CPU = [races.mini, races.resnet32, races.resnet18, races.avx512, races.avx2, races.papers]
 ON_CPU += [
+    fast_cifar100,
     ceilings.ceilings,
     parts.jpeg,
     parts.inference,

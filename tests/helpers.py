@@ -41,7 +41,7 @@ EVERY_METHOD = {
     "bic": {"bic": {"correction_epochs": 3}, "entropy": {}},
     "podnet": {"podnet": {"finetune_epochs": 2, "proxies": 3}, "distance": {}},
     "mnemonics": {"lucir": {}, "mnemonics": {"steps": 2}, "herding": {}},
-    "ranpac": {"ranpac": {"features": 100}},
+    "ranpac": {"ranpac": {"features": 100}, "patch_mean": {}},
     "stages": {"stages": {}, "ranpac": {"features": 100}},
     "pieces": {
         "lucir": {},

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import history_of, write_folders
+from helpers import history_of, photos, write_folders
 
 from clt import api
 from clt.cli.app import PANELS
@@ -23,18 +23,22 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def small_world(tmp_path, monkeypatch):
+def small_world(tmp_path, monkeypatch, weights):
     """The folders that the pages speak of, and every recipe shrunk to a second's work."""
 
     def shrunk(name, layers):
-        return real(name, [*layers, tiny])
+        is_for_photos = any("patch_mean" in (layer.tree.get("plugins") or ()) for layer in layers)
+        return real(name, [*layers, frozen if is_for_photos else tiny])
 
-    Path("photos").mkdir()
-    for month, classes in (("january", "ab"), ("february", "c")):
-        (write_folders(tmp_path / month, classes, size=(len(month) + 9,) * 2) / "train").rename(
-            Path("photos", month)
-        )
-    (tmp_path / "january/test").rename("inbox")
+    months = {
+        "january": ["mug", "plate", "tea pto"],
+        "february": ["beaker"],
+        "holiday": ["beach"],
+        "december": ["mug"],
+    }
+    for seed, (month, classes) in enumerate(months.items()):
+        photos(f"photos/{month}", dict.fromkeys(classes, 6), seed)
+    photos("inbox", {"mug": 2}, seed=9)
     data = {
         "root": str(write_folders(tmp_path / "data", "abcdefghi", train=6, test=2)),
         "download": None,
@@ -43,6 +47,9 @@ def small_world(tmp_path, monkeypatch):
     tiny, real = (
         Layer({"data": data, "model": {"backbone": "resnet8", "pretrained": False}}),
         loading.build_recipe,
+    )
+    frozen = Layer(
+        {"model": {"backbone": "test_convnext", "weights": str(weights)}, "data": {"image_size": 72}}
     )
     tiny.tree["scenario"] = {"order": 1, "classes": 9, "first": 2, "increment": 1}
     tiny.tree["train"] = {"epochs": 1, "first_task": {"epochs": 1}}

@@ -1,6 +1,6 @@
 """Passes over test views."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,8 +26,7 @@ MIN_BATCH, MAX_BATCH = 8, 1000
 
 def inference_dtype(method: Method, runtime: Runtime, folder: RunFolder) -> torch.dtype:
     """Float32 gives the same results on any machine. A frozen backbone's passes are all its work, though."""
-    is_new = not folder.finished_tasks() or folder.record(0).manifest.format > 1
-    return runtime.dtype if method.is_closed_form and is_new else torch.float32
+    return runtime.dtype if method.is_closed_form and not folder.began_in_format_1() else torch.float32
 
 
 def inference_batch(runtime: Runtime, image_size: int) -> int:
@@ -41,6 +40,8 @@ class Inference:
     runtime: Runtime
     dtype: torch.dtype = torch.float32
     cache: FeatureCache | None = None
+    counted: Callable[[int, int], None] = lambda *_: None
+    """Is told how many images are done, and how many there are."""
 
     def features(
         self, learner: Learner, samples: Samples, backbones: Sequence[str], first: int = 0
@@ -72,6 +73,7 @@ class Inference:
                 inputs = learner.normalised(images)
                 for name, backbone in frozen.items():
                     found[name][index * size : (index + 1) * size] = features_in(self.dtype, backbone, inputs)
+            self.counted(index * size + len(images), len(own))
         return {name: distributed.gather(features, parts) for name, features in found.items()}
 
     def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:

@@ -44,9 +44,8 @@ class Contents:
         yield SOURCES, json_bytes({"classes": self.classes, "paths": self.paths.tolist()})
 
     def keeping(self, mask: np.ndarray) -> "Contents":
-        """A class goes with its last image."""
-        gone = np.setdiff1d(self.labels, self.labels[mask])
-        stays = ~np.isin(np.arange(len(self.classes)), gone)
+        """Only the classes that still have an image stay."""
+        stays = np.isin(np.arange(len(self.classes)), self.labels[mask])
         return Contents(
             classes=[name for name, flag in zip(self.classes, stays, strict=True) if flag],
             labels=(stays.cumsum() - 1)[self.labels[mask]],

@@ -91,6 +91,9 @@ class RunFolder(Folder):
         """Whether it began with a recipe's data, and not with `clt learn`."""
         return (self.path / SURVEY).exists()
 
+    def began_in_format_1(self) -> bool:
+        return bool(self.finished_tasks()) and self.record(0).manifest.format == 1
+
     def survey(self) -> Survey | None:
         if not (self.path / SURVEY).exists() and not self.finished_tasks():
             return None

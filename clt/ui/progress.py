@@ -52,6 +52,9 @@ class Progress:
     def end_task(self, result: dict[str, Any]) -> None:
         pass
 
+    def count(self, started: float, done: int, total: int) -> None:
+        """For one pass over some images. `started` is by `time.monotonic`."""
+
 
 class PlainProgress(Progress):
     seconds_between_updates = 30.0
@@ -81,6 +84,15 @@ class PlainProgress(Progress):
         accuracy = "no accuracy" if result["accuracy"] is None else f"{result['accuracy']:.2f}%"
         self._print(f"task {result['task']} done: {accuracy} on {result['tested_classes']} classes")
 
+    def count(self, started: float, done: int, total: int) -> None:
+        if self.is_due():
+            self.shown_at = time.monotonic()
+            left = timedelta(seconds=round((self.shown_at - started) * (total - done) / done))
+            self._show_count(f"{done:,} of {total:,} images  {left} left", done, total)
+
+    def _show_count(self, text: str, done: int, total: int) -> None:
+        self._print(text)
+
     def _print(self, text: str) -> None:
         say(self.prefix + text)
 
@@ -108,6 +120,10 @@ class LiveProgress(PlainProgress):
         done = status.phase_images - status.phase_images_left
         line.add_row(Text(place, "bold"), ProgressBar(status.phase_images, done, width=20), Text(speed))
         self.live.update(Group(line, Text(losses, "dim")), refresh=True)
+
+    def _show_count(self, text: str, done: int, total: int) -> None:
+        (line := Table.grid(padding=(0, 2))).add_row(ProgressBar(total, done, width=20), Text(text))
+        self.live.update(line, refresh=True)
 
     def _print(self, text: str) -> None:
         self.live.console.print(printable(text))

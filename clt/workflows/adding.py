@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -175,7 +176,8 @@ def _refit(planned: PlannedDelivery, progress: Progress) -> None:
         classifier = Classifier(build_learner(method, method.plugins, runtime.device, True), method.plugins)
     loader = Loader.streaming(method.recipe.data, runtime)
     samples = loader.samples(planned.arrival.images, planned.arrival.contents.labels)
-    own = Inference(loader, runtime, runtime.dtype).mean_features(classifier.learner, samples).numpy()
+    inference = Inference(loader, runtime, runtime.dtype, counted=partial(progress.count, time.monotonic()))
+    own = inference.mean_features(classifier.learner, samples).numpy()
     facts = {
         "delivery": planned.delivery,
         "plugin_files": sorted({*(last.plugin_files if last else ()), *method.plugins.file_versions}),

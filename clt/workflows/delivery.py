@@ -48,6 +48,9 @@ def read_delivery(
     splits = [dataset.train, *([dataset.test] if dataset.test and not settings.validation else [])]
     places = list(range(len(dataset.classes)))
     (images, labels), identities, is_test, problems = readable(splits, places, settings.skip_unreadable)
+    for place in np.setdiff1d(places, labels[~is_test]):
+        if dataset.classes[place] not in known:
+            raise UserError(f"None of the training images of '{dataset.classes[place]}' can be read.")
     white_level = _white_level(identities, settings.white_level)
     notes = [*left_out_notes(dataset.left_out), *problems, *decoding_notes(identities, white_level)]
     if dataset.test and settings.validation:
@@ -85,8 +88,8 @@ def admit(
     trained = set(rows["class_id"][rows["role"] == Role.TRAIN].tolist())
     for name in (name for name in contents.classes if name not in known and classes[name] not in trained):
         raise UserError(
-            f"None of the training images of '{name}' can be read, "
-            "other than copies of images that the run has held out."
+            f"The class '{name}' would have no training image, but only held-out images and their copies. "
+            "Keep another image of it, or leave the whole class out."
         )
     return classes, rows
 

@@ -101,8 +101,9 @@ def _own_methods(
     stored = Method(loaded.recipe, loaded.places)
     began_with = stored.recipe.model_dump(mode="json")
     # The shipped recipes have changed their plugins since format 1.
-    is_early = folder.finished_tasks() and folder.record(0).manifest.format == 1
-    may_differ = (*FILLED_IN, "plugins") if is_early and recipe == DEFAULT_RECIPE else FILLED_IN
+    may_differ = (
+        (*FILLED_IN, "plugins") if recipe == DEFAULT_RECIPE and folder.began_in_format_1() else FILLED_IN
+    )
     for each in filter(None, (method, named)):
         if changed := [
             key

@@ -17,7 +17,7 @@ from clt.api import AUGMENTERS, Plugin, UserError, hookimpl
 from clt.data.operations import COLOUR, operate
 from clt.store.run_folder import RunFolder
 from clt_plugins.dde import nearest_others
-from clt_plugins.frozen import balanced_ridge
+from clt_plugins.frozen import BalancedRidge
 from clt_plugins.mnemonics import outer_loss
 from clt_plugins.podnet import k_means
 
@@ -412,7 +412,7 @@ def test_ranpacs_ridge_does_not_favour_a_class_a_hundred_times_as_large():
         for count, mean in ((20, [1, 0.4]), (2000, [0.4, 1]), (500, [1, 0.4]))
     )
     sums, rows = torch.tensor(np.stack([few.sum(0), many.sum(0)])), torch.tensor(np.vstack([few, many]))
-    weights = balanced_ridge(rows.T @ rows, sums, torch.tensor([[20.0], [2000.0]]), 0.1)
+    weights = BalancedRidge(0.1, rows.T @ rows, sums, torch.tensor([[20.0], [2000.0]])).weight()
     assert ((tests @ array(weights).T).argmax(1) == 0).mean() > 0.85  # plain ridge regression gets under 0.3
 
 

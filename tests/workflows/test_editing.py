@@ -249,3 +249,10 @@ def test_a_run_in_format_1_is_renamed_and_undone_and_says_why_it_cannot_forget(c
     assert answers("run", inbox) == before
     clt("undo", "run")
     assert package.load("run").classes == ["a", "b"]
+
+
+def test_a_class_whose_later_images_were_all_unreadable_can_be_forgotten(clt, shop):
+    (photos("march", {"pen": 0, "ink": 3}) / "pen/broken.png").write_text("no image")
+    clt("learn", shop, "march", "--set", "data.skip_unreadable=true")
+    clt("forget", shop, "--class", "pen", "--yes")
+    assert package.load(shop).classes == ["cup", "secret hat", "ink"]

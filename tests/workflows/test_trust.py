@@ -13,7 +13,7 @@ import torch
 from helpers import contents, metrics_of, photos, scene
 from PIL import Image
 from safetensors import safe_open
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from scipy.stats import binomtest
 
 import clt as package
@@ -22,6 +22,7 @@ from clt.evaluation import left_out
 from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.metrics import likely_range
 from clt.store.tensors import under
+from clt.ui.progress import PlainProgress
 from clt.workflows.predictor import Predictor
 from clt_plugins.frozen import BalancedRidge
 
@@ -77,7 +78,10 @@ def test_the_likely_range_is_wilsons(right, trials):
 
 def test_a_large_run_is_scored_on_a_sample_and_says_so(clt, tiny, monkeypatch):
     monkeypatch.setattr(left_out, "SCORING_LOGITS", 40)
-    out = clt("learn", "shop", photos("january", {"a": 30, "b": 30}), *tiny).out
+    monkeypatch.setattr(PlainProgress, "seconds_between_updates", 0)
+    result = clt("learn", "shop", photos("january", {"a": 30, "b": 30}), *tiny)
+    assert "60 of 60 images" in result.err
+    out = result.out
     assert "21 images of a sample" in out and "Learned 60 photos" in out
 
 
@@ -203,3 +207,33 @@ def test_what_predict_has_answered_survives_a_stop_as_valid_json(clt, tiny, monk
     assert [
         each["label"] for each in json.loads(clt("predict", "shop", "january", "--json", code=130).out)
     ] == ["cup"]
+
+
+def test_patch_mean_joins_the_class_token_and_an_inner_blocks_patches(clt):
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", num_classes=0, img_size=80).eval()
+    save_file(model.state_dict(), "model.safetensors")
+    settings = {
+        "model": {"backbone": "test_vit", "weights": "."},
+        "data.image_size": 80,
+        "precision": "float32",
+    }
+    package.learn("shop", photos("january", {"cup": 4, "hat": 4}), settings=settings)
+    classifier, images = package.load("shop").model.classifier, 255 * torch.rand(2, 3, 80, 80)
+    inputs, seen = classifier.learner.normalised(images), []
+    model.blocks[-4].register_forward_hook(lambda *arguments: seen.append(arguments[2][:, 1:]))
+    token = model(inputs)
+    mean = ((seen[0] - seen[0].mean(2, keepdim=True)) / seen[0].std(2, correction=0, keepdim=True)).mean(1)
+    expected = torch.cat([each / each.norm(dim=1, keepdim=True) for each in (token, mean)], dim=1)
+    torch.testing.assert_close(classifier.features(images)["main"], expected, atol=1e-4, rtol=0)
+    assert package.export("shop", "shop.onnx")["classes"] == ["cup", "hat"]
+
+
+def test_a_trained_backbone_knows_its_own_by_its_exemplars_or_says_that_it_cannot(clt, recipe, data):
+    for name, share in (("calibrated", 0.2), ("plain", 0)):
+        clt("run", recipe(), "--out", name, "--set", f"data.calibration={share}")
+    kept, unsure = (
+        [each["known"] for each in package.load(name).predict(data / "test")]
+        for name in ("calibrated", "plain")
+    )
+    assert np.mean(kept) > 0.9 and set(unsure) == {None}
