@@ -1,6 +1,5 @@
 description: What `clt learn` starts with. A frozen pretrained ViT-small under a closed-form head.
 model: {backbone: vit_small_patch16_224.augreg_in21k, pretrained: true}
-data: {centre_crop: 1}
 memory: {per_class: 0}
 plugins:
   patch_mean: {}

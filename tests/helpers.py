@@ -51,6 +51,14 @@ EVERY_METHOD = {
         "mixing": {},
     },
 }
+ON_A_VIT = {
+    **{name: {name: {}} for name in ("l2p", "dualprompt", "coda_prompt", "ease", "fecam", "fetril")},
+    "slca": {"slca": {"draws": 20}},
+    "ssiat": {"ssiat": {"draws": 20}},
+    "aper": {"simplecil": {}, "adapter": {"join_frozen": True}},
+    "bimeco on lora": {"lucir": {}, "bimeco": {}, "lora": {}},
+    "lst on adapters": METHODS["lst"] | {"adapter": {}},
+}
 COMMANDS_IN_TURN = """
 import sys
 from clt.cli.app import app

@@ -1,18 +1,31 @@
 """`clt recipes`, `clt plugins` and `clt new-plugin`."""
 
+import fnmatch
 from typing import Annotated
 
 import typer
+
+GROUPS = {
+    "Start here": ("quickstart", "sweep_quickstart", "photos*", "mini", "fast_cifar100"),
+    "The mini protocol": ("mini_*", "sweep_mini*"),
+    "A pretrained ViT": ("vit_*",),
+    "The papers' tables": ("sweep_*",),
+    "Full size, from scratch": ("*",),
+}
+"""A recipe is in the first group that has a pattern for its name."""
 
 
 def recipes() -> None:
     """List the recipes that come with clt."""
     from clt.recipe.shipped import description, shipped_recipes
     from clt.report.tables import print_table
+    from clt.ui.console import console
 
-    print_table(
-        ["Recipe", "Description"], [[name, description(path)] for name, path in shipped_recipes().items()]
-    )
+    left = shipped_recipes()
+    for title, patterns in GROUPS.items():
+        names = dict.fromkeys(name for pattern in patterns for name in fnmatch.filter(left, pattern))
+        print_table([title, ""], [[name, description(left.pop(name))] for name in names])
+        console().print()
 
 
 def plugins(name: Annotated[str | None, typer.Argument(help="Show this plugin's options.")] = None) -> None:

@@ -88,7 +88,12 @@ class Step:
     def cross_entropy(self, logits: Tensor | None = None) -> Tensor:
         logs = F.log_softmax(self.student.logits if logits is None else logits, dim=1)
         loss = self.over_labels(lambda labels: F.nll_loss(logs, labels, reduction="none"))
-        return torch.lerp(loss, -logs.mean(), self._label_smoothing) if self._label_smoothing else loss
+        if not self._label_smoothing:
+            return loss
+        spread = (
+            -logs.nan_to_num(neginf=0).sum() / logs.isfinite().sum()
+        )  # over the classes that are not masked
+        return torch.lerp(loss, spread, self._label_smoothing)
 
     def logit_distillation(self, temperature: float = 2) -> Tensor:
         """Cross-entropy between the teacher's and the student's softened logits of the old classes."""

@@ -86,7 +86,7 @@ class Learner(nn.Module):
 
     def locked(self) -> set[nn.Parameter]:
         """The parameters that plugins have frozen with `requires_grad_(False)`."""
-        names = bytes(self.state[LOCKED].tolist()).decode().split() if LOCKED in self.state else []
+        names = set(bytes(self.state[LOCKED].tolist()).decode().split()) if LOCKED in self.state else ()
         return {parameter for name, parameter in self.named_parameters() if name in names}
 
     def remember_locked(self) -> None:

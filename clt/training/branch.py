@@ -68,7 +68,9 @@ class BranchTrainer:
         self._call("finish_task", learner, exemplars=ranked.keeping(ranked.is_kept))
         backbone = next(iter(learner.backbones.values()))
         is_as_published = backbone.pretrained and not (context.previous and context.previous.manifest.epochs)
-        return Trained(learner.state_dict(), untrained_tensors(backbone, phases) if is_as_published else {})
+        return Trained(
+            learner.state_dict(), untrained_tensors(learner, backbone, phases) if is_as_published else {}
+        )
 
     def _previous_learners(self) -> tuple[Learner | None, Learner | None]:
         """The last task's model, with fresh parts where it dropped some, and the teacher."""

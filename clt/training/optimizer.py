@@ -24,22 +24,23 @@ def learning_rate(schedule: Schedule, epoch: int, done: float) -> float:
     return schedule.lr * factor * (min(1, done / schedule.warmup) if schedule.warmup else 1)
 
 
-def trainable_parameters(phase: Phase) -> set[nn.Parameter]:
-    return _parameters(phase.trainable) - (_parameters(phase.frozen) - _parameters(phase.thawed))
+def trainable_parameters(learner: Learner, phase: Phase) -> set[nn.Parameter]:
+    frozen = _parameters(phase.frozen) | learner.locked()
+    return _parameters(phase.trainable) - (frozen - _parameters(phase.thawed))
 
 
-def untrained_tensors(module: nn.Module, phases: Iterable[Phase]) -> dict[str, Tensor]:
+def untrained_tensors(learner: Learner, module: nn.Module, phases: Iterable[Phase]) -> dict[str, Tensor]:
     """The state of the layers that none of the phases trains."""
     active = (phase for phase in phases if phase.schedule.epochs)
     learning = [each for phase in active for each in (phase, phase.interlude) if each and each.learns]
-    trained = set().union(*map(trainable_parameters, learning))
+    trained = set().union(*(trainable_parameters(learner, phase) for phase in learning))
     layers = {name.rpartition(".")[0] for name, each in module.named_parameters() if each in trained}
     return {name: each for name, each in module.state_dict().items() if name.rpartition(".")[0] not in layers}
 
 
 def set_trainable(learner: Learner, phase: Phase) -> None:
     """A module with nothing to train goes into evaluation mode, so that its statistics stay too."""
-    trainable = trainable_parameters(phase) - (learner.locked() - _parameters(phase.thawed))
+    trainable = trainable_parameters(learner, phase)
     for parameter in learner.parameters():
         parameter.requires_grad_(parameter in trainable and parameter.numel() > 0)
     learner.train()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -32,7 +32,6 @@ from clt.training.exemplars import with_exemplars
 from clt.training.task_data import TaskData
 
 RECORDED_PACKAGES = ("clt", "torch", "torchvision", "timm", "numpy", "pillow")
-_version = cache(version)
 
 
 def plugin_files_so_far(context: TaskContext) -> set[str]:
@@ -54,7 +53,7 @@ def model_facts(
         "settings": model_settings(method.recipe.model_dump(mode="json")),
         "parameters": count_parameters(answering.learner),
         "hardware": runtime.describe(),
-        "versions": {name: _version(name) for name in RECORDED_PACKAGES}
+        "versions": {name: version(name) for name in RECORDED_PACKAGES}
         | {each.package: each.version for each in method.plugins.sources.values()},
     }
 

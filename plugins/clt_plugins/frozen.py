@@ -23,9 +23,10 @@ from clt.api import (
     class_sums,
     cosine_matrix,
     hookimpl,
+    is_adapted,
     left_out_cosines,
+    own_features,
     sums_without,
-    upload,
     with_columns,
 )
 
@@ -35,19 +36,20 @@ LENGTH = 4
 ROWS = 4096
 
 
-class ClosedForm(Plugin):
+class Frozen(Plugin):
     roles = ("head", "growth", "backbones")
-    per_class = (SUMS, COUNTS)
 
     @hookimpl(trylast=True)
     def plan_phases(self, task: Task, learner: Learner, phases: list[Phase]) -> None:
-        """A backbone without pretrained weights trains in task 0, and is frozen from then on."""
-        if task.old or all(backbone.pretrained for backbone in learner.backbones.values()):
+        """A backbone that is not pretrained trains in task 0 alone, and so do a pretrained one's adapters."""
+        if task.old or all(each.pretrained and not is_adapted(each) for each in learner.backbones.values()):
             phases[0].schedule = phases[0].schedule.with_changes(epochs=0)
 
 
-class SimpleCIL(ClosedForm):
+class SimpleCIL(Frozen):
     """SimpleCIL: on a frozen backbone, each class's weights are the mean of its features."""
+
+    per_class = (SUMS, COUNTS)
 
     @hookimpl
     def build_model(self, learner: Learner) -> None:
@@ -55,7 +57,7 @@ class SimpleCIL(ClosedForm):
 
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
-        sums, counts = _totals(*_own_features(task, learner), len(task.names))
+        sums, counts = _totals(*own_features(task, learner), len(task.names))
         _set_means(learner, _added(learner, SUMS, sums), _added(learner, COUNTS, counts))
 
     @hookimpl
@@ -98,8 +100,10 @@ class RidgeHead(Head):
         return totals
 
 
-class RanPAC(ClosedForm):
+class RanPAC(Frozen):
     """RanPAC: ridge regression on random features of a frozen backbone, with every class weighed alike."""
+
+    per_class = (SUMS, COUNTS)
 
     features: NonNegativeInt = 2000
     """M, the number of random features; the sums are M x M numbers. 0 uses the backbone's own."""
@@ -113,7 +117,7 @@ class RanPAC(ClosedForm):
     @hookimpl
     def after_task(self, task: Task, learner: Learner) -> None:
         head = cast(RidgeHead, learner.head)
-        moments = head.moments(*_own_features(task, learner))
+        moments = head.moments(*own_features(task, learner))
         totals = map(partial(_added, learner), (GRAM, SUMS, COUNTS), moments)
         head.set_weight(SHARPNESS * BalancedRidge(self.ridge, *totals).weight())
 
@@ -167,12 +171,6 @@ class BalancedRidge:
 def _plus_identity(matrices: Tensor) -> Tensor:
     matrices.diagonal(dim1=1, dim2=2).add_(1)
     return matrices
-
-
-def _own_features(task: Task, learner: Learner) -> tuple[Tensor, Tensor]:
-    own = task.samples.without_memory()
-    features = task.features(learner, own)
-    return features, upload(own.labels, features)
 
 
 def _totals(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from filelock import FileLock
 from helpers import Recorder, Stopped, assert_same_tensors, metrics_of, train, write_folders
 from safetensors.torch import load_file
 
+from clt.recipe.shipped import shipped_recipes
 from clt.store import folder as folders
 
 FILES = {
@@ -169,7 +170,10 @@ def test_the_stored_recipe_is_fully_resolved(recipe, clt, tmp_path):
 
 
 def test_listings(clt):
-    assert "quickstart" in clt("recipes").out
+    listed = [line.split()[0] for line in clt("recipes").out.splitlines() if line]
+    assert listed[2] == "quickstart" and sorted(filter(shipped_recipes().get, listed)) == sorted(
+        shipped_recipes()
+    )
     assert "LUCIR: a cosine head" in clt("plugins").out
     described = clt("plugins", "mda").out
     assert all(words in described for words in ("augment, plan_phases", "margin", "0.2"))

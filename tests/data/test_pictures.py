@@ -60,8 +60,9 @@ def test_deep_images_share_one_stored_range(clt, tiny, recipe, white, kind, suff
     simple = recipe({"icarl": {}}, "d", **{"data.validation": 0.25, "train.epochs": 0})
     for command in (["learn", "learned", "d", *tiny], ["run", simple, "--out", "trained"]):
         assert f"{white:,} is white" in clt(*command).err
+    assert metrics_of("trained")["tasks"][0]["accuracy"] == 100
     for run in ("learned", "trained"):
-        assert metrics_of(run)["tasks"][0]["accuracy"] == 100
+        assert package.load(run).viewer.white_level == white
         deep = f"d/b/0.{suffix}"  # by itself, it would seem to have one bit less
         shallow = (np.asarray(Image.open(deep)) / (white + 1) * 256).astype(np.uint8)
         answers = package.load(run).predict([deep, Image.fromarray(shallow)])

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from helpers import EVERY_METHOD, metrics_of, tensors_of, train, write_folders
+from helpers import EVERY_METHOD, ON_A_VIT, metrics_of, tensors_of, train, write_folders
 
 import clt as package
 from clt.method.discovery import installed_plugins
@@ -21,7 +21,7 @@ TOLERANCE = 1e-4
 
 def test_the_list_leaves_no_plugin_out():
     built_in = {name for name, entry in installed_plugins().items() if entry.dist.name == "clt"}
-    listed = {name for plugins in EVERY_METHOD.values() for name in plugins}
+    listed = {name for plugins in (EVERY_METHOD | ON_A_VIT).values() for name in plugins}
     assert built_in - listed == {"tensorboard", "wandb"}  # test_loggers.py checks these
 
 

@@ -61,6 +61,7 @@ def test_it_goes_on_learning_with_the_same_answers(clt, run):
 def test_the_command_that_began_it_can_be_repeated_though_the_default_recipe_has_changed(clt):
     stored = RunFolder(Path("learned")).settings()
     same = {"model.backbone": stored["model"]["backbone"], "data.image_size": stored["data"]["image_size"]}
+    same["precision"] = stored["precision"]
     assert len(package.learn("learned", "march", "photos", same)["per_class"]) == 6
 
 

@@ -89,7 +89,8 @@ def test_a_faulty_plugin_is_named(recipe, install, clt, plugin, code, expected):
 
 
 def test_the_engine_names_no_plugin_and_plugins_use_only_the_api():
-    names = "|".join(set(installed_plugins()) - {"replay"})  # CUDA graphs are replayed too
+    # CUDA graphs are replayed too, and wandb is also a package that timm imports.
+    names = "|".join(set(installed_plugins()) - {"replay", "wandb"})
     for file in Path(clt.__file__).parent.rglob("*.py"):
         assert not re.search(rf"""["']({names})["']|clt_plugins""", file.read_text()), file
     for file in Path(clt_plugins.__file__).parent.rglob("*.py"):

@@ -44,7 +44,7 @@ def test_bursts_score_as_new_scenes_do(clt, tiny, recipe, command):
         clt("resume", "run", "--task", 0, "--out", "again")
         assert metrics_of("again") == metrics_of("run")
     result = metrics_of("run")["tasks"][0]
-    assert result["accuracy"] <= 40 and result["images"] == 80
+    assert result["accuracy"] <= 40 and result["images"] == (400 if command == "learn" else 80)
     assert json.loads(clt("eval", "run", "--json").out)["accuracy"] == result["accuracy"]
 
 
@@ -108,7 +108,7 @@ def test_eval_scores_the_data_that_it_is_given(clt, tiny):
     assert (result["accuracy"], result["images"], result["trained_on"]) == (75, 4, 0)
     assert [each["accuracy"] for each in result["per_class"]] == [100, 50]
     assert result["source"].endswith("other") and "does not know: z" in shown.err
-    assert "16 of them copies" in clt("eval", "run", "--data", "d").out
+    assert "20 of them copies" in clt("eval", "run", "--data", "d").out
     assert "There is no folder" in clt("eval", "run", "--data", "missing", code=2).err
 
 
@@ -146,7 +146,7 @@ def test_a_later_tasks_images_may_not_change_during_the_run(recipe, split):
         train(path, "run", progress=Meddler())
 
 
-@pytest.mark.parametrize(("old", "new"), [("image_size: 72", "image_size: 96"), ("ridge: 0.3", "ridge: 3.0")])
+@pytest.mark.parametrize(("old", "new"), [("image_size: 72", "image_size: 96"), ("ridge: 0.1", "ridge: 3.0")])
 def test_an_edited_recipe_is_refused(clt, tiny, old, new):
     clt("learn", "run", photos("d", {"a": 3, "b": 3}), *tiny)
     (file := Path("run/recipe.yaml")).write_text(file.read_text().replace(old, new))
@@ -167,7 +167,7 @@ def test_a_missing_last_task_is_damage_and_the_advice_works(clt, tiny):
 
 def test_a_first_delivery_cannot_be_resumed(clt, tiny):
     clt("learn", "run", photos("d", {"a": 6, "b": 6}), *tiny)
-    Path("run/task-000/held-out-test.safetensors").unlink()
+    Path("run/task-000/delivered-features.safetensors").unlink()
     assert "start a new run" in clt("eval", "run", code=2).err
     assert "Start a new run" in clt("resume", "run", "--task", 0, code=2).err
 

@@ -1,6 +1,5 @@
 """Nie et al., "Bilateral Memory Consolidation for Continual Learning", CVPR 2023."""
 
-import copy
 from functools import partial
 from typing import Literal
 
@@ -22,6 +21,7 @@ from clt.api import (
     importance_phase,
     memory_batches,
     soft_distillation,
+    twin_of,
 )
 from clt_plugins.bimeco.guidance import map_distance, weight_distance
 from clt_plugins.bimeco.replacement import replace_modules
@@ -86,7 +86,7 @@ class BiMeCo(Plugin):
             return
         backbone.keep_maps |= self.guidance == "maps" and self.consolidation > 0
         answering = [SHORT, LONG] if self.predict == "both" else [self.predict]
-        learner.set_backbones({SHORT: backbone, LONG: copy.deepcopy(backbone)}, answering)
+        learner.set_backbones({SHORT: backbone, LONG: twin_of(backbone)}, answering)
         if self.guidance == "importance":
             learner.state[IMPORTANCE] = torch.zeros_like(flat_weights(backbone))
 

@@ -1,0 +1,6 @@
+description: FeCAM, on the mini protocol
+extends: mini
+memory: {per_class: 0}
+plugins:
+  lucir: null
+  fecam: {}

@@ -1,0 +1,5 @@
+description: RanPAC with adapters in task 0, ViT-B/16, CIFAR-100 in ten tasks
+extends: parts/vit_cifar100
+plugins:
+  adapter: {}
+  ranpac: {features: 10000}

@@ -1,0 +1,4 @@
+description: SimpleCIL, ViT-B/16, CIFAR-100 in ten tasks
+extends: parts/vit_cifar100
+plugins:
+  simplecil: {}
