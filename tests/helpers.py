@@ -34,7 +34,19 @@ EVERY_METHOD = {
     **{name: METHODS[name] for name in ("replay", "lucir", "bimeco", "lst")},
     **{
         name: {name: {}}
-        for name in ("finetune", "joint", "icarl", "wa", "der", "ewc", "derpp", "dualnet", "simplecil")
+        for name in (
+            "finetune",
+            "joint",
+            "icarl",
+            "wa",
+            "der",
+            "ewc",
+            "derpp",
+            "dualnet",
+            "simplecil",
+            "foster",
+            "memo",
+        )
     },
     **{name: {"lucir": {}, name: {}} for name in ("cwd", "aanet", "tpcil", "dde")},
     "lwf": {"lwf": {}, "random": {}},

@@ -16,13 +16,16 @@ AUXILIARY = "der_auxiliary"
 class Expanded(Backbone):
     """One column for each task, with their features side by side. The maps are the newest column's."""
 
-    def __init__(self, columns: list[Backbone]) -> None:
+    def __init__(self, columns: list[Backbone], shared: nn.Module) -> None:
+        """`shared` comes before all the columns."""
         super().__init__()
+        self.shared = shared
         self.columns = nn.ModuleList(columns)
         self.width = sum(column.width for column in columns)
 
     def forward(self, images: Tensor) -> Encoding:
-        encodings = [column(images) for column in self.columns]
+        inputs = self.shared(images)
+        encodings = [column(inputs) for column in self.columns]
         return Encoding(torch.cat([each.features for each in encodings], dim=1), encodings[-1].maps)
 
 
@@ -35,12 +38,16 @@ class DER(Plugin):
     auxiliary: NonNegativeFloat = 1.0
     """The weight of the newest column's own loss, in which all old classes are one."""
 
+    def first_column(self, backbone: Backbone) -> Expanded:
+        return Expanded([backbone], nn.Identity())
+
     @hookimpl
     def grow_model(self, learner: Learner) -> None:
         grown: dict[str, Backbone] = {}
         for name, backbone in learner.backbones.items():
-            columns = _columns(backbone)
-            grown[name] = Expanded([*columns, copy.deepcopy(columns[-1])])
+            expanded = backbone if isinstance(backbone, Expanded) else self.first_column(backbone)
+            columns = _columns(expanded)
+            grown[name] = Expanded([*columns, copy.deepcopy(columns[-1])], expanded.shared)
         learner.set_backbones(grown, learner.answering)
         learner.head.widen(columns[-1].width)
         learner.parts[AUXILIARY] = nn.Linear(columns[-1].width, len(learner.head.new) + 1)

@@ -475,3 +475,55 @@ def test_balanced_finetuning_moves_only_class_weights_on_equally_many_exemplars(
     assert len(counts) == 5 and len(set(counts)) == 1
     before, after = balancing[0].learner.state_dict(), balancing[-1].learner.state_dict()
     assert {name for name in before if not before[name].equal(after[name])} == {"head.old", "head.new"}
+
+
+def test_foster_boosts_beside_the_teacher_and_compresses_the_pair_into_its_weights(last_step, steps):
+    step = last_step("foster")
+    counts = np.array([3, 3, 3, 12, 12])
+
+    def pair(step, booster):
+        features = torch.cat([step.teacher(step.batches[0].images, "main").features, booster], dim=1)
+        return array(step.learner.parts["foster_both"](features))
+
+    def weights(beta):
+        return 5 * ((1 - beta) / (1 - beta**counts)) / ((1 - beta) / (1 - beta**counts)).sum()
+
+    logits, labels = pair(step, step.ours.features), step.batch.labels.numpy()
+    aligned = -np.log(softmax(logits / weights(0.94)))[np.arange(len(labels)), labels].mean()
+    kept = -(softmax(array(step.theirs.logits) / 2) * np.log(softmax(logits[:, :3] / 2))).sum(1).mean()
+    assert (step.losses["foster.aligned"], step.losses["foster.distill"]) == pytest.approx(
+        (aligned, kept), rel=0.03
+    )
+
+    first = next(each for each in steps if each.phase == "compression")
+    learner, images = first.learner, first.batches[0].images
+    assert (
+        learner.backbones["main"]
+        .stem[0]
+        .weight.equal(step.stored["task-000/main.safetensors:backbone.stem.0.weight"])
+    )
+    targets = softmax(
+        pair(first, learner.parts["foster_booster"]["main"](learner.normalised(images)).features) / 2
+    ) * weights(0.97)
+    logs = np.log(softmax(array(learner(images, "main").logits) / 2))
+    assert first.losses["distill"] == pytest.approx(
+        -(targets / targets.sum(1, keepdims=True) * logs).sum(1).mean(), rel=0.03
+    )
+    assert not any("foster" in key for key in step.stored)
+
+
+def test_memo_shares_all_but_the_last_stage_and_keeps_the_old_features(last_step):
+    step = last_step("memo")
+    first, second = (final_model(step.run, task) for task in (0, 1))
+    old, both = (each.features(step.batch.images)["main"] for each in (first, second))
+    torch.testing.assert_close(both[:, :64], old)
+    assert not torch.allclose(both[:, 64:], old)
+    added = [
+        sum(each.numel() for each in module.parameters())
+        for module in (
+            second.learner.networks,
+            first.learner.networks,
+            first.learner.backbones["main"].blocks[-1],
+        )
+    ]
+    assert added[0] - added[1] == added[2]

@@ -1,0 +1,5 @@
+description: FOSTER, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  foster: {}

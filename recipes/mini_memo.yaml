@@ -1,0 +1,5 @@
+description: MEMO, on the mini protocol
+extends: mini
+plugins:
+  lucir: null
+  memo: {}
