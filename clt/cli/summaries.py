@@ -1,5 +1,6 @@
 """What `learn`, `info` and the edits tell the owner of a model, in plain words."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from clt.report.tables import print_facts, print_table
 from clt.ui.console import console, printable
 
 MOST_CLASSES, MOST_LINES = 30, 5
+ELSEWHERE = "Photos from another day or place can score much lower. `clt eval --data` checks on some."
 Result = dict[str, Any]
 
 
@@ -84,7 +86,7 @@ def _accuracy(scores: Result) -> list[str]:
         f"The model knows {counted(scores['classes'], 'class')}, and is right for {scores['accuracy']:.1f}% "
         f"of photos that it has not seen. For more photos like them, {_range(scores['likely'])} is likely."
     ]
-    return lines + [f"It was judged on {text}." for text in [basis_text(scores)] if text]
+    return lines + [f"It was judged on {text}." for text in [basis_text(scores)] if text] + [ELSEWHERE]
 
 
 def _changes(result: Result, had_classes: bool) -> list[str]:
@@ -114,4 +116,4 @@ def _more(everything: Sequence[object], shown: Sequence[object], advice: str = "
 
 
 def _range(likely: list[float] | None) -> str | None:
-    return f"{likely[0]:.0f}% to {likely[1]:.0f}%" if likely else None
+    return f"{math.floor(likely[0])}% to {math.ceil(likely[1])}%" if likely else None

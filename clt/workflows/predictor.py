@@ -27,6 +27,8 @@ from clt.workflows.stored import StoredRun
 
 Input = str | os.PathLike[str] | Image.Image | np.ndarray
 BATCHES_DECODED_AT_ONCE = 4
+CLEAR_ANSWER = 0.9
+"""Rounding moves a probability p by p(1 - p) times the logits' error, so closer calls are made in float32."""
 
 
 class Choice(TypedDict):
@@ -79,8 +81,10 @@ class Predictor:
         if run.saved.has(CLASS_MEANS) and run.branch in (None, manifest.answers):
             familiarity = Familiarity(**run.saved.tensors(CLASS_MEANS)).to(run.runtime.device)
         temperature = manifest.temperatures.get(run.branch or "", 1)
-        self.model = Calibrated(
-            run.classifier(run.task), temperature, familiarity, dtype or run.inference.dtype
+        classifier, dtype = run.classifier(run.task), dtype or run.inference.dtype
+        self.model = Calibrated(classifier, temperature, familiarity, dtype)
+        self._exact = (
+            None if dtype == torch.float32 else Calibrated(classifier, temperature, None, torch.float32)
         )
         self._runtime = run.runtime
 
@@ -119,7 +123,10 @@ class Predictor:
     @torch.no_grad()
     def _top(self, views: tuple[Tensor, ...], count: int) -> Iterator[tuple[list[Choice], bool | None]]:
         with self._runtime.any_shape():
-            everything, *known = self.model(torch.stack(views).to(self._runtime.device).permute(0, 3, 1, 2))
+            images = torch.stack(views).to(self._runtime.device).permute(0, 3, 1, 2)
+            everything, *known = self.model(images)
+            if self._exact and (is_close := everything.amax(dim=1) < CLEAR_ANSWER).any():
+                everything[is_close] = self._exact(images[is_close])[0]
         probabilities, labels = everything.topk(max(1, min(count, len(self.classes))))
         choices = (
             [Choice(label=self.classes[label], probability=value) for label, value in zip(*row, strict=True)]

@@ -24,6 +24,7 @@ from clt.evaluation.metrics import likely_range
 from clt.store.tensors import under
 from clt.ui.progress import PlainProgress
 from clt.workflows.predictor import Predictor
+from clt.workflows.stored import open_stored
 from clt_plugins.frozen import BalancedRidge
 
 
@@ -194,6 +195,19 @@ def test_a_new_run_follows_its_precision_and_stays_near_float32(clt, tiny):
         for run in ("float32", "bfloat16")
     )
     assert lowered == pytest.approx(exact, abs=0.02) and lowered != pytest.approx(exact, abs=1e-6)
+    strangers, exported = (
+        photos("inbox", dict.fromkeys("uvwxyz", 1)),
+        Predictor(open_stored(Path("bfloat16"), None, None, "cpu"), torch.float32),
+    )
+    pairs = zip(
+        *(
+            [each["probability"] for each in model.predict(strangers)]
+            for model in (package.load("bfloat16"), exported)
+        ),
+        strict=True,
+    )
+    gaps = [abs(ours - theirs) for ours, theirs in pairs if theirs < 0.85]
+    assert gaps and max(gaps) < 1e-4  # close calls are made in float32
 
 
 def test_what_predict_has_answered_survives_a_stop_as_valid_json(clt, tiny, monkeypatch):
