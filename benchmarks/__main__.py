@@ -11,7 +11,7 @@ import typer
 from benchmarks import ceilings, growth, kept, on_gpu, parts, races, record, scaling
 from benchmarks.bench import Bench, Row
 from benchmarks.bursts import bursts
-from benchmarks.photos import deliveries, phone_photos, three_deliveries
+from benchmarks.photos import phone_photos, three_deliveries
 from benchmarks.time_to_accuracy import fast_cifar100
 from clt.errors import unknown
 from clt.runtime import process
@@ -27,7 +27,6 @@ ON_CPU += [
     growth.many_files,
     record.many_images,
     phone_photos,
-    deliveries,
     three_deliveries,
     bursts,
     kept.against_script,

@@ -84,7 +84,7 @@ class Bench:
                 "This benchmark needs --photo-set, a folder with class folders in train/ and test/."
             )
         files = sorted((self.labelled.resolve() / split).rglob("*.jpg"))
-        return [(file, file.parent.name) for file in files]
+        return [(file.resolve(), file.parent.name) for file in files]
 
     def photo_folders(self, classes: int, train: int, test: int) -> Path:
         """ImageNet's layout, filled with links to the photos, repeated."""

@@ -15,35 +15,9 @@ import clt
 from benchmarks.bench import Bench, Row
 from benchmarks.processes import run_process
 from clt.recipe.loading import load_recipe
-from clt.store.tensors import digest
-from clt.workflows.stored import open_stored
 
 PREDICTED = 1000
 BARE_BATCH = 16
-
-
-def deliveries(bench: Bench) -> Iterator[Row]:
-    """Accuracy on all of CIFAR-100's test images, from the first 30 training images of each class."""
-    folders = bench.cifar_folders(classes=100, train=30, test=0) / "train"
-    at_once, by_tens = bench.new_folder(), bench.new_folder()
-    clt.learn(at_once, folders)
-    for tenth in np.array_split(sorted(folders.iterdir()), 10):
-        (delivery := bench.new_folder()).mkdir()
-        for folder in tenth:
-            folder.rename(delivery / folder.name)
-        clt.learn(by_tens, delivery)
-    runs = [open_stored(run, None, None, "auto") for run in (by_tens, at_once)]
-    models = [run.classifier(run.task) for run in runs]
-    assert (
-        len({digest(model.learner.networks.state_dict()) for model in models}) == 1
-    )  # so one pass serves both
-    test = runs[0].inference.loader.samples(*bench.cifar_sequence(100).test.images_of(range(100)))
-    features = runs[0].inference.mean_features(models[0].learner, test).to(runs[0].runtime.device)
-    ours, theirs = (
-        100 * np.mean(m.logits({"main": features}).argmax(1).cpu().numpy() == test.labels) for m in models
-    )
-    title = "CIFAR-100, 30 images a class in ten deliveries"
-    yield Row(title, f"{ours:.2f}%", f"at once: {theirs:.2f}%", f"{ours - theirs:+.2f}", "80%, within 0.5")
 
 
 def three_deliveries(bench: Bench) -> Iterator[Row]:

@@ -67,7 +67,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(recipe, clt, tmp_path):
     ("change", "expected"),
     [
         ("train.epocs=3", ["'epocs'", "Did you mean 'epochs'", "batch_size"]),
-        ("plugins.lucr={}", ["plugin 'lucr'", "longshortterm, lucir, lwf"]),
+        ("plugins.lucr={}", ["plugin 'lucr'", "lora, lucir, lwf"]),
         ("plugins.mda.margn=1", ["'margn'", "margin, mix"]),
         (
             "plugins.longshortterm.short.mda.margin=7",
