@@ -110,7 +110,7 @@ def many_classes(bench: Bench) -> Iterator[Row]:
 
 
 def many_deliveries(bench: Bench) -> Iterator[Row]:
-    """Each is one class of ten images. The first three and the last three are whole processes."""
+    """Each is one class of ten images. Three first deliveries and the last three are timed."""
     run, rng, seconds = bench.new_folder(), np.random.default_rng(0), []
     for index in range(200):
         delivery = _noise(bench, rng, [index], 10)

@@ -28,7 +28,6 @@ BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
     "resnet26_wide": (32, lambda _: cifar_resnet((32, 64, 128), 4)),
     "resnet18_cifar": (32, lambda _: cifar_resnet((64, 128, 256, 512), 2)),
     "fast_trunk": (32, lambda _: FastTrunk((64, 256, 256))),
-    "fast_trunk_wide": (32, lambda _: FastTrunk((128, 384, 512))),
     # The stem takes the place of one of ViT-tiny's twelve blocks.
     "vit_tiny_convstem": (224, lambda size: _vit(size, depth=11, small_patch=4)),
     "vit_mini_convstem": (32, lambda size: _vit(size, depth=4, small_patch=8)),
