@@ -1,6 +1,6 @@
 """The model that a branch trains: named backbones under one growing head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
@@ -76,6 +76,13 @@ class Learner(nn.Module):
     def set_backbones(self, backbones: dict[str, Backbone], answering: Sequence[str]) -> None:
         self.networks = nn.ModuleDict(backbones)
         self.answering = list(answering)
+
+    def wrap_backbone(self, wrap: Callable[[Backbone], Backbone]) -> None:
+        """Replaces the only backbone, before the head has classes. The head follows a change of width."""
+        ((name, backbone),) = self.backbones.items()
+        self.set_backbones({name: wrap(backbone)}, [name])
+        if self.width != backbone.width:
+            self.head = type(self.head)(self.width)
 
     def use_cosine_head(self, head: CosineHead | None = None) -> None:
         """Also drops the last ReLU, so that features can point anywhere, unless pretraining relied on it."""

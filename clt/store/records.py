@@ -81,6 +81,10 @@ class Manifest(Settings):
     sha256: dict[str, str] = {}
 
     @property
+    def ids_by_name(self) -> dict[str, int]:
+        return dict(zip(self.classes, self.class_ids, strict=True))
+
+    @property
     def task(self) -> int:
         return len(self.task_sizes) - 1
 

@@ -92,7 +92,7 @@ def plan_delivery(
 ) -> PlannedDelivery:
     saved = folder.records()
     last = saved[-1].manifest if saved else None
-    known = dict(zip(last.classes, last.class_ids, strict=True)) if last else {}
+    known = last.ids_by_name if last else {}
     method = method.with_white_level(last.preprocessing.get("white_level") if last else None)
     data = method.recipe.data.model_copy(update={"root": source, "obtain": ""})
     progress.note(f"Reading {source}")

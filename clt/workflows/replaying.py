@@ -102,7 +102,7 @@ class History:
                     results.append(entry.task.metrics())
                     continue
                 say(f"Fitting task {index} of {len(self.entries) - 1} again")
-                known = dict(zip(before.classes, before.class_ids, strict=True)) if before else {}
+                known = before.ids_by_name if before else {}
                 assert manifest.delivery
                 classes, rows = admit(
                     entry.current, index, known, record, Shares(manifest.delivery.validation)

@@ -27,11 +27,9 @@ class Adapter(Adapting):
 
     @hookimpl(tryfirst=True)  # the head takes its width from the backbone
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
-        add_adapters(vit_of(backbone, "adapter"), self.width)
+        add_adapters(vit_of(learner.networks, "adapter"), self.width)
         if self.join_frozen:
-            learner.set_backbones({name: Passes(backbone, [None, 0])}, [name])
-            learner.head = type(learner.head)(learner.width)
+            learner.wrap_backbone(lambda inner: Passes(inner, [None, 0]))
 
 
 class Lora(Adapting):

@@ -53,10 +53,9 @@ class CodaPrompt(MaskingPlugin):
 
     @hookimpl(tryfirst=True)
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
         sizes = self.blocks, self.components, self.length
-        learner.set_backbones(
-            {name: Components(vit_of(backbone, "coda_prompt"), backbone.pretrained, *sizes)}, [name]
+        learner.wrap_backbone(
+            lambda inner: Components(vit_of(inner, "coda_prompt"), inner.pretrained, *sizes)
         )
 
     @hookimpl

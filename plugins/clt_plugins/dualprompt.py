@@ -62,10 +62,9 @@ class DualPrompt(KeyedPlugin):
 
     @hookimpl(tryfirst=True)
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
         sizes = self.general_blocks, self.expert_blocks, self.length
-        learner.set_backbones(
-            {name: DualPrompts(vit_of(backbone, "dualprompt"), backbone.pretrained, *sizes)}, [name]
+        learner.wrap_backbone(
+            lambda inner: DualPrompts(vit_of(inner, "dualprompt"), inner.pretrained, *sizes)
         )
 
     @hookimpl

@@ -36,9 +36,8 @@ class EASE(MaskingPlugin):
 
     @hookimpl(tryfirst=True)
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
-        add_adapters(vit_of(backbone, "ease"), self.width)
-        learner.set_backbones({name: Passes(backbone, [0])}, [name])
+        add_adapters(vit_of(learner.networks, "ease"), self.width)
+        learner.wrap_backbone(lambda inner: Passes(inner, [0]))
         learner.head = CosineHead(learner.width)
 
     @hookimpl

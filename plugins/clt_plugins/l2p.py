@@ -58,9 +58,8 @@ class L2P(KeyedPlugin):
 
     @hookimpl(tryfirst=True)
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
-        pool = PromptPool(vit_of(backbone, "l2p"), backbone.pretrained, self.pool, self.length, self.chosen)
-        learner.set_backbones({name: pool}, [name])
+        sizes = self.pool, self.length, self.chosen
+        learner.wrap_backbone(lambda inner: PromptPool(vit_of(inner, "l2p"), inner.pretrained, *sizes))
 
     @hookimpl
     def train_step(self, step: Step) -> dict[str, Tensor]:

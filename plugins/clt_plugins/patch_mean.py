@@ -40,8 +40,6 @@ class PatchMean(Plugin):
 
     @hookimpl(tryfirst=True)  # the head takes its width from the backbone
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
         with suppress(UserError):
-            vit_of(backbone, "patch_mean")
-            learner.set_backbones({name: WithPatchMean(backbone, self.block)}, [name])
-            learner.head = type(learner.head)(learner.width)
+            vit_of(learner.networks, "patch_mean")
+            learner.wrap_backbone(lambda inner: WithPatchMean(inner, self.block))

@@ -47,15 +47,14 @@ class Stages(Plugin):
 
     @hookimpl(tryfirst=True)  # the head takes its width from the backbone
     def build_model(self, learner: Learner) -> None:
-        ((name, backbone),) = learner.backbones.items()
+        (backbone,) = learner.backbones.values()
         if any(name.endswith("pos_embed") for name, _ in backbone.named_parameters()):
             raise UserError("`stages` needs a convolutional backbone, since a ViT has only one stage.")
         if backbone.pretrained:
             raise UserError(
                 "`stages` standardises its features while task 0 trains, so it takes no pretrained model."
             )
-        learner.set_backbones({name: ManyStages(backbone, self.count, self.mirror)}, [name])
-        learner.head = type(learner.head)(learner.width)
+        learner.wrap_backbone(lambda inner: ManyStages(inner, self.count, self.mirror))
 
     @hookimpl
     def before_task(self, task: Task, learner: Learner) -> None:
