@@ -25,13 +25,14 @@ __all__ = ["write_folders"]
 BRANCHES = {"long": {"mda.margin": 1.0, "mda.mix": False}, "short": {"mda.margin": 0.0, "mda.mix": True}}
 METHODS = {
     "replay": {"replay": {}},
+    "er_ace": {"er_ace": {}},
     "lucir": {"lucir": {}},
     "bimeco": {"lucir": {}, "bimeco": {}},
     "lst": {"vitil": {"finetune_epochs": 2}, "mda": {}, "longshortterm": BRANCHES},
     "stacked": {"vitil": {"finetune_epochs": 2}, "bimeco": {}, "mda": {}, "longshortterm": BRANCHES},
 }
 EVERY_METHOD = {
-    **{name: METHODS[name] for name in ("replay", "lucir", "bimeco", "lst")},
+    **{name: METHODS[name] for name in ("replay", "er_ace", "lucir", "bimeco", "lst")},
     **{
         name: {name: {}}
         for name in (

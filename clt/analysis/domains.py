@@ -69,6 +69,8 @@ def _features(run: StoredRun, task: int, domains: dict[str, Samples]) -> dict[st
 
 def _domains(run: StoredRun, labels: range) -> dict[str, Samples]:
     """The classes all come from one task. Training images that became exemplars count as memory only."""
+    if run.method.recipe.scenario.online or run.method.recipe.scenario.domains:
+        raise UserError("This analysis needs exemplars that stay, and this run's scenario replaces them.")
     sequence = recipe_data(run.folder, run.method, {"train": labels, "test": labels}).sequence
     saved = run.folder.task(
         next(at for at, task in enumerate(run.saved.manifest.tasks) if labels.start in task)
@@ -78,7 +80,7 @@ def _domains(run: StoredRun, labels: range) -> dict[str, Samples]:
     memory = [exemplars[row] for row in rows]
     stored = partial(encode, white_level=run.inference.loader.viewer.white_level)
     remembered, domains = set(map(stored, memory)), {}
-    for domain, split in (("train", sequence.train), ("test", sequence.test)):
+    for domain, split in (("train", sequence.trained_by(run.task)), ("test", sequence.test)):
         images, found = split.images_of(labels)
         firsts = (row for label in labels for row in np.flatnonzero(found == label)[:MAX_IMAGES])
         kept = [row for row in firsts if domain == "test" or stored(images[row]) not in remembered]

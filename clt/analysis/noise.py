@@ -29,7 +29,7 @@ def noisy(learner: Learner, level: float, rng: np.random.Generator) -> Learner:
 def accuracy_under_noise(run: StoredRun, levels: list[float]) -> dict[str, Any]:
     """On training images of every class seen, as in the paper."""
     labels = range(len(run.saved.manifest.classes))
-    train = recipe_data(run.folder, run.method, {"train": labels}).sequence.train
+    train = recipe_data(run.folder, run.method, {"train": labels}).sequence.trained_by(run.task)
     kept = np.zeros(len(train.labels), dtype=bool)
     for label in labels:
         kept[np.flatnonzero(train.labels == label)[:IMAGES_PER_CLASS]] = True

@@ -8,6 +8,7 @@ import typer
 GROUPS = {
     "Start here": ("quickstart", "sweep_quickstart", "photos*", "mini", "fast_cifar100"),
     "The mini protocol": ("mini_*", "sweep_mini*"),
+    "Other scenarios": ("online_*", "fewshot_*", "longtail_*", "pacs_*"),
     "A pretrained ViT": ("vit_*",),
     "The papers' tables": ("sweep_*",),
     "Full size, from scratch": ("*",),
@@ -28,7 +29,11 @@ def recipes() -> None:
         console().print()
 
 
-def plugins(name: Annotated[str | None, typer.Argument(help="Show this plugin's options.")] = None) -> None:
+def plugins(
+    name: Annotated[
+        str | None, typer.Argument(help="Describe this plugin, or those in this .py file.")
+    ] = None,
+) -> None:
     """List the installed plugins, or describe one."""
     from clt.cli.plugin_listing import describe_plugin, list_plugins
 

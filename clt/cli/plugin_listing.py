@@ -3,7 +3,9 @@
 import inspect
 import json
 from importlib.metadata import EntryPoint
+from pathlib import Path
 
+from clt.core.plugin import Plugin
 from clt.errors import UserError, unknown
 from clt.method import discovery
 from clt.method.plugins import hooks_of, roles_of
@@ -17,13 +19,22 @@ def list_plugins() -> None:
 
 
 def describe_plugin(name: str) -> None:
+    """`name` is an installed plugin's, or a Python file's, which is run."""
     installed = discovery.installed_plugins()
-    if name not in installed:
+    if name.endswith(".py"):
+        for index, plugin in enumerate(discovery.plugins_in(Path(name).stem, Path(name).expanduser())[0]):
+            console().print("\n" * bool(index), end="")
+            _describe(plugin, {"Class": plugin.__name__, "File": name})
+    elif name in installed:
+        _describe(discovery.load_plugin(installed[name]), {"Package": _package(installed[name])})
+    else:
         raise UserError(unknown("plugin", name, installed))
-    plugin = discovery.load_plugin(installed[name])
-    console().print(f"{inspect.getdoc(plugin)}\n")
+
+
+def _describe(plugin: type[Plugin], source: dict[str, object]) -> None:
+    console().print(f"{inspect.cleandoc(plugin.__doc__ or plugin.__name__)}\n")
     roles = ", ".join(roles_of(plugin)) or None
-    print_facts({"Package": _package(installed[name]), "Hooks": ", ".join(hooks_of(plugin)), "Roles": roles})
+    print_facts(source | {"Hooks": ", ".join(hooks_of(plugin)), "Roles": roles})
     rows = [
         [
             option,

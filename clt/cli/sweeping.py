@@ -1,21 +1,25 @@
 """`clt run` and `clt resume`, for a sweep."""
 
+import json
 from pathlib import Path
 
 from clt.errors import CltError, some
 from clt.recipe.loading import PLUGIN_FILE
 from clt.recipe.sweep import Sweep
+from clt.report import formats
+from clt.report.columns import Comparison
 from clt.report.comparison import compare
-from clt.report.formats import print_comparison
 from clt.report.tables import print_table
 from clt.store.sweep_folder import SweepFolder
-from clt.ui.console import say
+from clt.ui.console import emit, say
 from clt.workflows.sweeps import Changes, finish_sweep, plan_members
 
 __all__ = ["Changes", "describe", "finish", "start"]
 
+COLUMNS = {"variant": "Variant", "seed": "Seed", "folder": "Folder", "task_0": "Task 0"}
 
-def describe(sweep: Sweep) -> None:
+
+def describe(sweep: Sweep, as_json: bool) -> None:
     firsts: dict[str, str] = {}
     rows = []
     for member in plan_members(sweep):
@@ -28,10 +32,13 @@ def describe(sweep: Sweep) -> None:
                 "trained" if first == member.folder else f"from {first}",
             ]
         )
-    print_table(["Variant", "Seed", "Folder", "Task 0"], rows)
+    if as_json:
+        emit(json.dumps({"runs": [dict(zip(COLUMNS, row, strict=True)) for row in rows]}))
+    else:
+        print_table(list(COLUMNS.values()), rows)
 
 
-def start(sweep: Sweep, out: Path | None) -> None:
+def start(sweep: Sweep, out: Path | None, as_json: bool) -> None:
     members = plan_members(sweep)
     folder = SweepFolder(out) if out else SweepFolder.named_after(sweep.name)
     folder.check_usable_for(members)  # before a lock file is left in it
@@ -39,13 +46,18 @@ def start(sweep: Sweep, out: Path | None) -> None:
         folder.check_usable_for(members)
         folder.write_members(members)
     plugins = (options for variant in sweep.variants for options in variant.recipe.plugins.values())
-    finish(folder, Changes(plugin_files=[Path(each[PLUGIN_FILE]) for each in plugins if PLUGIN_FILE in each]))
+    files = [Path(each[PLUGIN_FILE]) for each in plugins if PLUGIN_FILE in each]
+    finish(folder, Changes(plugin_files=files), as_json)
 
 
-def finish(folder: SweepFolder, changes: Changes) -> None:
+def finish(folder: SweepFolder, changes: Changes, as_json: bool = False) -> None:
     with folder.locked():
         failed = finish_sweep(folder, changes)
-    print_comparison(compare([folder.path]))
+    comparison = Comparison(compare([folder.path]))
+    if as_json:
+        emit(formats.as_json(comparison))
+    else:
+        formats.print_comparison(comparison)
     say(f"Saved in {folder.path}")
     if failed:
         raise CltError(

@@ -33,6 +33,7 @@ def run(
     base: Annotated[Path | None, typer.Option(metavar="RUN", help="Take task 0 from this run.")] = None,
     devices: Devices = 1,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and print the plan.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train a recipe's sequence of tasks, or every run of a sweep."""
     from clt.recipe.loading import load_recipe
@@ -42,7 +43,7 @@ def run(
         _refuse_for_sweep({"--base": base, "--devices": devices > 1 or under_torchrun()})
         from clt.cli import sweeping
 
-        return sweeping.describe(sweep) if dry_run else sweeping.start(sweep, out)
+        return sweeping.describe(sweep, as_json) if dry_run else sweeping.start(sweep, out, as_json)
     loaded = load_recipe(recipe, assignments or [], data)
 
     from clt.cli import outcomes
@@ -52,18 +53,22 @@ def run(
     from clt.workflows import runs
 
     if dry_run:
-        return outcomes.describe(loaded, base)
+        return outcomes.describe(loaded, base, as_json)
     if _launches(devices, loaded.recipe.device):
         return None
     with distributed.joined() as job, shown_progress() as progress:
         path = job.once(lambda: runs.start(loaded, out, progress, base).path)
-    return outcomes.print_outcome(RunFolder(path), loaded.recipe)
+    return outcomes.print_outcome(RunFolder(path), loaded.recipe, as_json)
 
 
 def resume(
     run: Run = None,
     task: Annotated[
         int | None, typer.Option(metavar="N", help="Train from task N on, from task N-1's files.")
+    ] = None,
+    classes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=2, help="Extend the run to the first N classes of its order."),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Continue in this new folder.")] = None,
     data: DataDir = None,
@@ -74,7 +79,7 @@ def resume(
     assignments: Assignments = None,
     plugin_files: PluginFiles = None,
 ) -> None:
-    """Continue a run or a sweep from its last saved epoch, or train a run's later tasks anew."""
+    """Continue a run or a sweep from its last saved epoch, add tasks to a run, or train some anew."""
     from clt.recipe.protocol import is_incidental
     from clt.recipe.reader import read_assignment
     from clt.recipe.tree import flattened
@@ -90,7 +95,12 @@ def resume(
     path = find_folder(run)
     if (sweep := SweepFolder(path)).exists():
         _refuse_for_sweep(
-            {"--task": task is not None, "--out": out, "--devices": devices > 1 or under_torchrun()}
+            {
+                "--task": task is not None,
+                "--classes": classes,
+                "--out": out,
+                "--devices": devices > 1 or under_torchrun(),
+            }
         )
         from clt.cli import sweeping
 
@@ -101,8 +111,10 @@ def resume(
     from clt.cli import outcomes
     from clt.runtime import distributed
     from clt.ui.progress import shown_progress
-    from clt.workflows import runs
+    from clt.workflows import extending, runs
 
+    if classes:
+        loaded = extending.with_classes(source, loaded, classes)
     if _launches(devices, loaded.recipe.device):
         return None
     say(f"The stored {path / 'recipe.yaml'} rules; later edits to the original recipe have no effect.")

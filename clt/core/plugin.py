@@ -29,5 +29,9 @@ class Plugin(Settings):
     """
     per_class: ClassVar[tuple[str, ...]] = ()
     """The names in `learner.state` whose tensors have a row for each class. A name may hold a *."""
+    not_online: ClassVar[str] = ""
+    """Why it cannot learn from a single pass, if it cannot. An online recipe is then refused."""
+    not_in_domains: ClassVar[str] = ""
+    """Why it cannot learn from tasks that bring no new classes, if it cannot."""
     capturable: ClassVar[bool] = True
     """False if a step's loss depends on anything but tensors. It is then never replayed as a CUDA graph."""

@@ -13,7 +13,8 @@ from clt.core.task import Task
 from clt.data.batch import Batch
 from clt.data.samples import Samples
 from clt.mathematics import adaptive_weight, cosine_distance, soft_distillation
-from clt.models.learner import MAIN, Learner, Output, observing
+from clt.models import MAIN
+from clt.models.learner import Learner, Output, observing
 from clt.recipe.schema import Augmenter
 from clt.runtime import distributed
 

@@ -9,7 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from clt.data.samples import Samples
-from clt.models.learner import MAIN, Learner
+from clt.models import MAIN
+from clt.models.learner import Learner
 from clt.runtime.randomness import Seeds
 
 
@@ -25,7 +26,7 @@ class Task:
     samples: Samples
     """The memory, followed by the task's own images."""
     quota: int
-    """How many exemplars each class keeps after this task."""
+    """How many exemplars each class keeps after this task. Online, it is the reservoir's size."""
     seeds: Seeds
     _features: Callable[[Learner, Samples, Sequence[str]], Tensor]
 

@@ -18,7 +18,7 @@ ARCHIVES = {
 
 
 def open_cifar(root: Path, preferred: str | None) -> Dataset | None:
-    for name in [preferred] if preferred else ARCHIVES:
+    for name in [preferred] if preferred in ARCHIVES else ARCHIVES:
         folder, archive = ARCHIVES[name]
         if root.name == folder:
             return load_cifar(name, root.parent, download=False)

@@ -11,6 +11,8 @@ import numpy as np
 
 from clt.errors import some
 
+DOMAIN = "domain"
+"""The column that names each image's domain."""
 RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw")
 
 
@@ -64,6 +66,8 @@ class Split:
     """Takes row numbers in ascending order."""
     scan: Callable[[np.ndarray], Iterable[ImageRef]] | None = None
     """A cheaper `read` for images that are looked at once and dropped."""
+    domains: Callable[[], Sequence[str]] | None = None
+    """Gives each row's domain, if the data names them."""
 
     @classmethod
     def of(cls, images: ByClass, classes: Sequence[str]) -> "Split":
@@ -82,7 +86,10 @@ class Split:
         return np.bincount(self.labels[self.labels >= 0], minlength=classes)
 
     def images_of(self, labels: range) -> Labelled:
-        rows = np.flatnonzero((self.labels >= labels.start) & (self.labels < labels.stop))
+        return self.images_at((self.labels >= labels.start) & (self.labels < labels.stop))
+
+    def images_at(self, mask: np.ndarray) -> Labelled:
+        rows = np.flatnonzero(mask)
         return Labelled(self.read(rows), self.labels[rows])
 
 

@@ -120,6 +120,7 @@ def _ambiguous(root: Path, paths: list[Parts], tops: set[str], leaves: set[str])
         f"The folders in {root} are nested, as in {deepest}, so the classes are ambiguous.",
         f"For the {len(tops):,} at the top ({some(sorted(tops))}), {choose}=top.",
         f"For the {len(leaves):,} that hold the images ({some(sorted(leaves))}), {choose}=leaf.",
+        "If those at the top are domains with the same classes, list them in scenario.domains.",
     )
 
 

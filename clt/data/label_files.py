@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     image: str
     label: str | None
     split: str
+    domain: str | None = None
 
 
 class Finder:
@@ -80,13 +81,14 @@ def entries_of(table: Table, finder: Finder, split: str | None) -> Iterator[Entr
         label = class_name(table.labels[row] if table.labels else Path(found[0]).parent.name)
         if not label and (own_split or TRAIN) == TRAIN:
             raise UserError(f"{place}: the row has no label.")
-        yield Entry(found[0], None if label.lower() in ("", *UNLABELLED) else label, own_split or TRAIN)
+        known = None if label.lower() in ("", *UNLABELLED) else label
+        yield Entry(found[0], known, own_split or TRAIN, table.domains[row] if table.domains else None)
 
 
 def settled(entries: Sequence[Entry], source: str) -> list[Entry]:
     """Refuses an image with two labels. Numbers take their folders' names, where that is one to one."""
     labels: dict[str, str] = {}
-    for image, label, _ in entries:
+    for image, label, *_ in entries:
         if label and labels.setdefault(image, label) != label:
             raise UserError(f"{source} gives {image} two labels, '{labels[image]}' and '{label}'. Keep one.")
     pairs = label_folders(entries)
@@ -98,7 +100,7 @@ def settled(entries: Sequence[Entry], source: str) -> list[Entry]:
 
 def label_folders(entries: Sequence[Entry]) -> set[tuple[str, str]]:
     """Each label with the names of the folders that its images lie in."""
-    pairs = {(label, image.rpartition(os.sep)[0]) for image, label, _ in entries if label}
+    pairs = {(label, image.rpartition(os.sep)[0]) for image, label, *_ in entries if label}
     return {(label, class_name(Path(folder).name)) for label, folder in pairs}
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from clt.data.dataset import Dataset
+from clt.data.dataset import Dataset, Split
 from clt.data.folders import find_split_folders, images_by_class, is_container, shared_folders
 from clt.data.label_files import Entry, Finder, entries_of, is_one_to_one, label_folders, settled
 from clt.data.listing import IMAGE_SUFFIXES, NO_IMAGE, Listing, list_folder
@@ -278,7 +278,7 @@ def _from_entries(entries: Sequence[Entry], description: str, place: Path) -> Da
     train, tests = choose_splits({entry.split for entry in entries if entry.label}, place)
     tested_on = tests[0] if tests else ""
     left_out: dict[str, list[str]] = {}
-    for image, label, split in entries:
+    for image, label, split, _ in entries:
         if not label or split not in (train, tested_on):
             left_out.setdefault(f"image(s) of the unused split {split}" if label else UNLABELLED, []).append(
                 image
@@ -286,6 +286,15 @@ def _from_entries(entries: Sequence[Entry], description: str, place: Path) -> Da
     if not (train or tests):
         raise UserError(f"{place} labels no image.")
     dataset = Dataset.of(description, _by_class(entries, train), _by_class(entries, tested_on), tested_on)
+    domains = {entry.image: entry.domain for entry in entries if entry.domain}
+
+    def with_domains(split: Split) -> Split:
+        images = split.images_at(split.labels >= 0).images
+        return replace(split, domains=lambda: [domains.get(str(image), "") for image in images])
+
+    if domains:
+        test = dataset.test and with_domains(dataset.test)
+        dataset = replace(dataset, train=with_domains(dataset.train), test=test)
     return replace(dataset, left_out=left_out)
 
 

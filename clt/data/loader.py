@@ -43,6 +43,8 @@ class Request(NamedTuple):
     seeds: Seeds
     mirrored: np.ndarray | None = None
     """Which images `flip` mirrors, if that is not left to chance."""
+    is_memory: np.ndarray | None = None
+    """In training: which images are replayed."""
 
 
 class Loader:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clt.data.dataset import Blob, Dataset, ImageRef, Span, Split, class_name
+from clt.data.dataset import DOMAIN, Blob, Dataset, ImageRef, Span, Split, class_name
 from clt.data.split_names import TRAIN, choose_splits, split_of, splits_of_rows
 from clt.errors import UserError, unknown
 
@@ -81,7 +81,9 @@ class _Shards:
         self.label = label or next(usual, others[0] if len(others) == 1 else "label")
         if self.label not in others:
             raise UserError(f"{files[0]}: {unknown('label column', self.label, others)} Set data.label.")
-        self.names = metadata.get("info", {}).get("features", {}).get(self.label, {}).get("names")
+        self.features = metadata.get("info", {}).get("features", {})
+        self.names = self.features.get(self.label, {}).get("names")
+        self.has_domains = DOMAIN in others
         if pa.types.is_nested(schema.field(self.label).type):
             raise UserError(
                 f"{files[0]}: '{self.label}' holds lists. Set data.label to a column of single labels."
@@ -118,7 +120,12 @@ class _Shards:
         index = {name: label for label, name in enumerate(classes)}
         rows = zip(self.values, self.kept, strict=True)
         labels = [index[self._name(value)] if kept and value is not None else -1 for value, kept in rows]
-        return Split(np.array(labels, dtype=np.int64), self._read, self._blobs)
+        domains = self._domains if self.has_domains else None
+        return Split(np.array(labels, dtype=np.int64), self._read, self._blobs, domains)
+
+    def _domains(self) -> list[str]:
+        names = dict(enumerate(self.features.get(DOMAIN, {}).get("names") or ()))
+        return [str(names.get(value, value)) for value in self._column(DOMAIN)]
 
     def _column(self, name: str) -> list[Any]:
         return [value for file in self.files for value in _open(file).read([name])[0].to_pylist()]

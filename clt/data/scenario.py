@@ -1,15 +1,17 @@
-"""Cuts a data set's classes into a sequence of tasks."""
+"""Cuts a data set's classes, or its domains, into a sequence of tasks."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from clt.data.dataset import Dataset, Split, case_twins, class_name, left_out_notes
-from clt.errors import UserError, unknown
+from clt.data.dataset import Dataset, Labelled, Split, case_twins, class_name, left_out_notes
+from clt.data.domains import domains_of, refuse_empty_domains
+from clt.data.subsets import kept_rows
+from clt.errors import UserError, some, unknown
 from clt.recipe.schema import Scenario
 
 
@@ -20,21 +22,51 @@ class TaskSequence:
     description: str
     classes: list[str]
     tasks: list[range]
+    """The classes that each task adds to the head."""
     train: Split
     test: Split
     tested_on: str
     notes: list[str]
+    scenario: Scenario
+    domains: Mapping[str, np.ndarray]
+    """For each split, each row's position in `scenario.domains`. It is empty without those."""
+
+    def classes_in(self, task: int) -> range:
+        """Those that the task may have images of."""
+        return range(len(self.classes)) if self.domains else self.tasks[task]
 
     @cached_property
-    def train_counts(self) -> np.ndarray:
-        return self.train.counts(len(self.classes))
+    def train_tasks(self) -> np.ndarray:
+        """The task that learns from each row, or -1 if none does."""
+        tasks = self._tasks("train")
+        return np.where(kept_rows(self.train.labels, tasks, self.classes, self.scenario), tasks, -1)
+
+    @cached_property
+    def test_tasks(self) -> np.ndarray:
+        return self._tasks("test")
 
     @cached_property
     def test_counts(self) -> np.ndarray:
         return self.test.counts(len(self.classes))
 
+    def trained_by(self, task: int) -> Split:
+        """The training images of the tasks up to this one."""
+        return self.train.keeping((self.train_tasks >= 0) & (self.train_tasks <= task))
 
-def plan_tasks(dataset: Dataset, scenario: Scenario) -> TaskSequence:
+    def tested_after(self, task: int) -> tuple[Labelled, np.ndarray]:
+        """The test images of the tasks up to this one, and the task of each."""
+        mask = (self.test_tasks >= 0) & (self.test_tasks <= task)
+        return self.test.images_at(mask), self.test_tasks[mask]
+
+    def _tasks(self, split: str) -> np.ndarray:
+        labels = getattr(self, split).labels
+        return np.where(
+            labels < 0, -1, self.domains[split] if self.domains else first_tasks(self.tasks, labels)
+        )
+
+
+def plan_tasks(dataset: Dataset, scenario: Scenario, root: str = "") -> TaskSequence:
+    """`root` is where the data lies, above any folders of domains."""
     assert dataset.test is not None
     order = class_order(dataset.classes, scenario)
     position = np.full(len(dataset.classes), -1)
@@ -45,11 +77,29 @@ def plan_tasks(dataset: Dataset, scenario: Scenario) -> TaskSequence:
     if twins := case_twins(classes):
         notes.append(f"Note: '{twins[0]}' and '{twins[1]}' are learned as two classes.")
     sequence = TaskSequence(
-        dataset.describe(), classes, tasks, train, test, dataset.tested_on or "test", notes
+        dataset.describe(), classes, tasks, train, test, dataset.tested_on or "test", notes, scenario, {}
     )
-    if not sequence.test_counts[tasks[0]].any():
+    if scenario.domains:
+        sequence = _in_domains(sequence, scenario.domains, root)
+    if 0 not in sequence.test_tasks:
         raise UserError(f"Task 0 has no test images. Add some for {sequence.classes[0]!r}, its first class.")
     return sequence
+
+
+def _in_domains(sequence: TaskSequence, names: list[str], root: str) -> TaskSequence:
+    splits = {"train": sequence.train, "test": sequence.test}
+    domains = {name: domains_of(split, names, root) for name, split in splits.items()}
+    refuse_empty_domains(sequence.train, domains["train"], names, root)
+    first = sequence.train.keeping(domains["train"] == 0).counts(len(sequence.classes))
+    if lacking := [name for name, count in zip(sequence.classes, first, strict=True) if not count]:
+        raise UserError(
+            f"Every class is learned in the first domain, but '{names[0]}' has no training image of "
+            f"{some(lacking)}. Put another domain first, or list the other classes in scenario.order."
+        )
+    others = sum(int((split.labels[domains[name] < 0] >= 0).sum()) for name, split in splits.items())
+    notes = [f"Left out {others:,} image(s) that are in none of scenario.domains."] * bool(others)
+    train, test = (split.keeping(domains[name] >= 0) for name, split in splits.items())
+    return replace(sequence, train=train, test=test, domains=domains, notes=sequence.notes + notes)
 
 
 def class_order(classes: list[str], scenario: Scenario) -> list[int]:
@@ -73,6 +123,8 @@ def class_order(classes: list[str], scenario: Scenario) -> list[int]:
 
 
 def task_sizes(classes: int, scenario: Scenario) -> list[int]:
+    if scenario.domains:
+        return [classes] + [0] * (len(scenario.domains) - 1)
     first = [scenario.first] if scenario.first else []
     if sum(first) > classes:
         raise UserError(

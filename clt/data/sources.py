@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from clt.data.cifar import load_cifar, open_cifar
+from clt.data.cifar import ARCHIVES, load_cifar, open_cifar
 from clt.data.dataset import Dataset, left_out_notes
+from clt.data.downloads import LABELS, SOURCES, download, is_to_fetch
 from clt.data.layouts import open_folder, open_label_file
 from clt.data.parquet import open_parquet
 from clt.errors import UserError, some, unknown
@@ -35,12 +36,16 @@ def open_source(data: Data, first_choice: Source = lambda _: None, known: Collec
     if dataset := first_choice(data.root):
         return dataset
     root = _path(data.root)
-    if root.exists():
+    if data.download in SOURCES and is_to_fetch(root):
+        download(data.download, root)
+    if (root / LABELS).is_file():
+        dataset = open_label_file(root / LABELS, data.label)
+    elif root.exists():
         dataset = open_parquet(root, data.label) or open_cifar(root, data.download)
         dataset = dataset or (
             open_folder(root, data, known) if root.is_dir() else open_label_file(root, data.label)
         )
-    if dataset is None and data.download:
+    if dataset is None and data.download in ARCHIVES:
         dataset = load_cifar(data.download, root, download=True)
     if dataset is None:
         problem = f"{root} holds no data that clt knows." if root.exists() else f"There is no folder {root}."

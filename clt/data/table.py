@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from clt.data.dataset import DOMAIN
 from clt.data.listing import IMAGE_SUFFIXES
 from clt.data.split_names import TEST, TRAIN, splits_of_rows
 from clt.errors import UserError
@@ -50,6 +51,7 @@ class Table:
     splits: list[str] | None = None
     columns: tuple[str, ...] = ()
     """The header's other titles."""
+    domains: list[str] | None = None
 
 
 def read_table(file: Path, label: str | None, is_image: Callable[[str], bool]) -> Table | None:
@@ -97,7 +99,11 @@ def _with_header(
         labels = None if label_at is None else columns[label_at]
         if labels and label_at is not None and header[label_at] == "predictionstring":  # a label, then boxes
             labels = [each.partition(" ")[0] for each in labels]
-        return Table(file, lines, columns[fitting[0]], labels, splits_of_rows(others, file), tuple(others))
+        splits, domains = (
+            splits_of_rows(others, file),
+            columns[header.index(DOMAIN)] if DOMAIN in header else None,
+        )
+        return Table(file, lines, columns[fitting[0]], labels, splits, tuple(others), domains)
     return None
 
 

@@ -4,6 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clt.core.toolkit.means import class_sums
+from clt.data.samples import Samples
+from clt.evaluation.held_out import HeldOut
+from clt.mathematics import cosine_matrix
+from clt.models.learner import Learner
+
 SHARE_REFUSED = 0.01
 """Of the run's own images. Photos from another day and place are refused a few times as often."""
 FEWEST_IMAGES = 4
@@ -36,3 +42,15 @@ class Familiarity(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return (F.normalize(features) @ self.means.T).amax(dim=1) >= self.threshold
+
+
+def from_exemplars(learner: Learner, ranked: Samples, calibration: HeldOut) -> Familiarity | None:
+    """The exemplars give the classes' means, and the calibration images how near a new image comes."""
+    if not (ranked.is_kept.any() and len(calibration.samples)):
+        return None
+    kept = ranked.keeping(ranked.is_kept)
+    units = F.normalize(calibration.inference.mean_features(learner, kept))
+    sums = class_sums(units, torch.tensor(kept.labels), len(learner.head.weight))
+    features = calibration.features(learner)
+    held_out = torch.stack([features[name] for name in learner.answering]).mean(dim=0)
+    return Familiarity.fitted(sums, cosine_matrix(held_out, sums).amax(dim=1))

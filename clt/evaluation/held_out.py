@@ -31,14 +31,18 @@ class HeldOut:
         """The digests that were asked for since the last images came."""
 
     def add(self, images: Labelled, tasks: int | np.ndarray) -> None:
-        """Adds images of one task or of several, in the order of their classes."""
-        order = images.labels.argsort(kind="stable")
+        """Adds images of one task or of several, in the order of their tasks and then of their classes."""
+        order = np.lexsort((images.labels, tasks := np.broadcast_to(tasks, images.labels.shape)))
         self.samples += self.inference.loader.samples(
             [images.images[row] for row in order], images.labels[order]
         )
-        self.tasks = np.append(self.tasks, np.broadcast_to(tasks, order.shape)[order])
+        self.tasks = np.append(self.tasks, tasks[order])
         self.known = {key: features for key, features in self.known.items() if key in self.current}
         self.current = set()
+
+    def forget_features(self) -> None:
+        """For those of a backbone that goes on training."""
+        self.known, self.current = {}, set()
 
     def add_stored(self, saved: TaskFolder, name: str, trust_features: bool = True) -> None:
         if not saved.has(name):

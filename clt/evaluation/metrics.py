@@ -59,9 +59,30 @@ def summarise(results: list[Metrics], planned: int = 0) -> Metrics:
         "tasks": results,
         "average_incremental_accuracy": mean_of(result["accuracy"] for result in results),
         "forgetting": forgetting(matrix),
+        "backward_transfer": backward_transfer(matrix),
+        **_scenario_figures(results),
         "accuracy_matrix": matrix,
         "finished": len(results) >= planned,
     }
+
+
+def _scenario_figures(results: list[Metrics]) -> Metrics:
+    figures = {}
+    if any("by_domain" in result for result in results):
+        figures["forward_transfer"] = mean_of(result.get("next_domain") for result in results)
+    if results and all("anytime" in result for result in results):
+        figures["anytime_accuracy"] = mean_of(each for result in results for each in result["anytime"])
+    return figures
+
+
+def by_domain(domains: Sequence[str] | None, result: Metrics) -> Metrics:
+    return {"by_domain": dict(zip(domains, result["by_task"], strict=False))} if domains else {}
+
+
+def backward_transfer(matrix: list[list[Any]]) -> float | None:
+    """The mean, over the old tasks, of the last accuracy minus that just after the task was learned."""
+    pairs = ((matrix[-1][task], row[task]) for task, row in enumerate(matrix[:-1]))
+    return mean_of(last - first for last, first in pairs if None not in (last, first))
 
 
 def forgetting(matrix: list[list[Any]]) -> float | None:

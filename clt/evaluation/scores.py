@@ -13,8 +13,8 @@ from clt.evaluation.held_out import HeldOut
 from clt.evaluation.metrics import Basis, Metrics
 from clt.evaluation.tally import Tally
 from clt.method.method import BranchSettings
-from clt.models.learner import MAIN
-from clt.store.task_folder import qualified
+from clt.models import MAIN
+from clt.store.task_record import qualified
 
 ROWS = 1000
 BISECTIONS = 22

@@ -25,8 +25,8 @@ def load_plugin(entry: EntryPoint) -> type[Plugin]:
     return plugin
 
 
-def load_plugin_file(name: str, file: Path) -> tuple[type[Plugin], str]:
-    """The file's one plugin, or the one called like `name`, and the SHA-256 of the file."""
+def plugins_in(name: str, file: Path) -> tuple[list[type[Plugin]], str]:
+    """Runs the file. Returns the plugins that it defines, and its SHA-256."""
     if not (file.is_file() and file.suffix == ".py"):
         raise UserError(
             f"The plugin '{name}' should be in {file}, but there is no such Python file. "
@@ -43,9 +43,17 @@ def load_plugin_file(name: str, file: Path) -> tuple[type[Plugin], str]:
             del sys.modules[key]
             raise UserError(f"The plugin '{name}' ({file}) failed to import: {error!r}") from None
     found = [each for _, each in inspect.getmembers(sys.modules[key], _is_plugin) if each.__module__ == key]
+    if not found:
+        raise UserError(f"{file} should define one subclass of Plugin. It has none.")
+    return found, version
+
+
+def load_plugin_file(name: str, file: Path) -> tuple[type[Plugin], str]:
+    """The file's one plugin, or the one called like `name`, and the SHA-256 of the file."""
+    found, version = plugins_in(name, file)
     named = [each for each in found if each.__name__.lower() == name.replace("_", "").lower()]
     if len(named or found) != 1:
-        names = some([each.__name__ for each in found]) or "none"
+        names = some([each.__name__ for each in found])
         raise UserError(
             f"{file} should define one subclass of Plugin, or one named like '{name}'. It has {names}."
         )

@@ -8,6 +8,7 @@ from clt.core.task import Branch
 from clt.data.dataset import Dataset
 from clt.errors import UserError, unknown
 from clt.method.plugins import Plugins, hooks_of
+from clt.method.suitability import refuse_unsuited
 from clt.models.backbone import Backbone
 from clt.models.catalog import BUILT_IN, with_backbone_defaults
 from clt.recipe.schema import Recipe, Schedule, Train
@@ -37,7 +38,8 @@ class Method:
         self.recipe = recipe.model_copy(update={"data": data, "model": model, "plugins": plugins.options})
         """With every default filled in."""
         self._variants: dict[str, tuple[Plugins, Train]] = {"{}": (plugins, recipe.train)}
-        self.branches(1)  # a mistake in a branch's overrides is reported before the data is read
+        for branch in self.branches(1):  # so that a mistake is reported before the data is read
+            refuse_unsuited(branch.plugins, recipe)
 
     def provided_backbone(self, name: str, image_size: int) -> Backbone | None:
         return next(iter(self.plugins.call("build_backbone", name=name, image_size=image_size)), None)
@@ -68,10 +70,15 @@ class Method:
         return next(iter(self.plugins.call("open_data", root=root)), None)
 
     def quota(self, classes: int) -> int:
-        """Exemplars kept of each class once there are so many classes. Refuses too few."""
+        """Exemplars kept of each class once there are so many classes. Refuses too few.
+
+        Online, it is the size of the reservoir, which one class may fill.
+        """
         memory, quota = self.recipe.memory, self.plugins.call("exemplar_quota", classes=classes)
         advice = f"The plugin '{self.plugins.provider('exemplar_quota')}' sets that."
-        if quota is None:
+        if quota is None and self.recipe.scenario.online:
+            quota, advice = memory.total or 0, "Set memory.total."
+        elif quota is None:
             quota, advice = memory.quota(classes), "Raise memory.per_class or memory.total."
             if memory.total and not quota:
                 raise UserError(
@@ -85,6 +92,12 @@ class Method:
                     f"and the memory keeps {quota}. {advice}"
                 )
         return quota
+
+    def images_shown(self, schedule: Schedule, new: int, exemplars: int) -> int:
+        """About how many a main phase trains on."""
+        if not self.recipe.scenario.online:
+            return schedule.epochs * (new + exemplars)
+        return min(1, schedule.epochs) * self.recipe.scenario.updates * new * (1 + bool(self.quota(1)))
 
     def branches(self, task: int) -> list[BranchSettings]:
         """The branch that continues comes first."""

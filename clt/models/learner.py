@@ -7,11 +7,10 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
+from clt.models import MAIN
 from clt.models.backbone import Backbone, Encoding
 from clt.models.heads import CosineHead, Head, LinearHead
 
-MAIN = "main"
-"""The name of a branch, backbone, phase or stream when there is only one."""
 LOCKED = "locked_parameters"
 
 

@@ -27,6 +27,19 @@ SMALL_IMAGE = 64
 Augmenter = Annotated[str, AfterValidator(Registry("augmenter").checked)]
 # The reader types a scalar only when JSON spells it the same way, so this gives back what was typed.
 Text = Annotated[str, BeforeValidator(lambda v: v if isinstance(v, str | list | dict) else json.dumps(v))]
+DataSetName = Literal[
+    "cifar10",
+    "cifar100",
+    "tiny_imagenet",
+    "imagenet_r",
+    "cub200",
+    "cars",
+    "food101",
+    "flowers",
+    "pets",
+    "domainnet",
+    "pacs",
+]
 
 
 class Settings(BaseModel):
@@ -46,7 +59,7 @@ class Data(Settings):
     root: Text | None = None
     label: Text | None = None
     classes_from: Literal["top", "leaf"] | None = None
-    download: Literal["cifar10", "cifar100"] | None = None
+    download: DataSetName | None = None
     obtain: str = ""
     validation: float = Field(default=0, ge=0, lt=1)
     calibration: float | None = Field(default=None, ge=0, le=0.5)
@@ -72,6 +85,21 @@ class Scenario(Settings):
     classes: PositiveInt | None = None
     first: PositiveInt | None = None
     increment: PositiveInt | Annotated[list[PositiveInt], Field(min_length=1)] = 10
+    domains: Annotated[list[Text], Field(min_length=1)] | None = None
+    shots: PositiveInt | None = None
+    imbalance: float | None = Field(default=None, ge=1)
+    imbalance_order: Literal["largest_first", "shuffled"] = "largest_first"
+    online: bool = False
+    updates: PositiveInt = 1
+    evaluations: PositiveInt = 4
+
+    @model_validator(mode="after")
+    def _has_no_idle_keys(self) -> Self:
+        if self.domains and len(set(self.domains)) < len(self.domains):
+            raise ValueError("domains names a domain twice; keep one")
+        if self.updates > 1 and not self.online:
+            raise ValueError("updates is for an online stream; set online to true, or use train.epochs")
+        return self
 
 
 class Model(Settings):

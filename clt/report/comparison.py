@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from clt.store.sweep_folder import SweepFolder
 from clt.ui.console import say
 
 DEEPEST_SEARCH = 3
+ORDER = re.compile(r"(^|[-_, ]+)(scenario\.)?o(rder)?[-_=]?\d+")
 STAMP_OR_SEED = re.compile(r"(-\d{8}-\d{6}(-\d+)?|[-_]s(eed)?[-_]?\d+)+$")
 
 
@@ -46,6 +48,13 @@ class Run:
     """Of the last finished task."""
     data: str | None
     """A hash of the images, once the run has read them."""
+    plugin_files: Sequence[Path] = ()
+    """Those that the user vouches for."""
+
+    @property
+    def draw(self) -> tuple[Any, str]:
+        """The seed and the class order, by which runs are told apart in a group, and paired across groups."""
+        return self.settings.get("seed"), str(self.settings.get("scenario", {}).get("order"))
 
     @property
     def data_root(self) -> str | None:
@@ -82,12 +91,13 @@ class Group:
     def label(self) -> str:
         return " ".join([self.name, *(f"({each})" for each in self.caveats)])
 
-    def spread(self, value: Callable[[Run], float | None]) -> Spread | None:
-        return Spread.of([value(run) for run in self.finished])
 
-
-def compare(paths: Sequence[Path], over_orders: bool = False) -> list[Group]:
-    runs = {run.folder.path: run for path in paths for run in _found(path)}
+def compare(
+    paths: Sequence[Path], over_orders: bool = False, plugin_files: Sequence[Path] = ()
+) -> list[Group]:
+    runs = {
+        run.folder.path: replace(run, plugin_files=plugin_files) for path in paths for run in _found(path)
+    }
     groups: dict[str, list[Group]] = {}
     for run in sorted(runs.values(), key=lambda run: run.data is None):
         settings = {
@@ -118,11 +128,7 @@ def compare(paths: Sequence[Path], over_orders: bool = False) -> list[Group]:
 
 def _add_once(group: Group, run: Run) -> None:
     """A copy or a fork of a run is the same seed again, and no new sample. The first finished one counts."""
-
-    def draw(each: Run) -> list[Any]:
-        return [each.settings.get("seed"), each.settings.get("scenario", {}).get("order")]
-
-    at = next((at for at, each in enumerate(group.runs) if draw(each) == draw(run)), None)
+    at = next((at for at, each in enumerate(group.runs) if each.draw == run.draw), None)
     if at is None:
         group.runs.append(run)
         return
@@ -174,6 +180,8 @@ def _name(groups: list[Group]) -> None:
     for group in groups:
         names = list(dict.fromkeys(run.name for run in group.runs))
         stems = [STAMP_OR_SEED.sub("", name) or name for name in names] if len(names) > 1 else names
+        if len({run.draw[1] for run in group.runs}) > 1:
+            stems = [_without_order(stems, group.runs[0])]
         group.name = some(
             list(dict.fromkeys(re.sub(r"-\d{8}-\d{6}$", "", stem) or stem for stem in stems)), 2
         )
@@ -182,6 +190,17 @@ def _name(groups: list[Group]) -> None:
         if totals[group.name] > 1:
             seen[group.name] += 1
             group.name += f" ({seen[group.name]})"
+
+
+def _without_order(names: list[str], run: Run) -> str:
+    """What the names share, and otherwise the run's first plugin."""
+    stems = [STAMP_OR_SEED.sub("", ORDER.sub("", name)).strip(" ,-_") for name in names]
+    if len(set(stems)) > 1:
+        words = zip(*(re.split(r"([\W_])", stem) for stem in stems), strict=False)
+        stems = [
+            "".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, words)).strip(" ,-_=")
+        ]
+    return stems[0] or next(iter(run.settings.get("plugins") or ()), names[0])
 
 
 def _contrast(groups: list[Group]) -> None:

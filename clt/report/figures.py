@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +17,10 @@ from matplotlib.ticker import MaxNLocator
 
 from clt.evaluation.metrics import Metrics
 from clt.report.comparison import Group, Run
+from clt.report.styles import Style, method_styles, plain, variant
 from clt.store.files import write_output
 from clt.ui.console import printable
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES, MARKERS = ("-", "--", ":", "-."), "osD^v"
 MARK = "Drawn by clt"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -60,10 +58,11 @@ def save_figure(figure: Figure, path: Path, dpi: int) -> None:
 def save_figures(groups: Sequence[Group], folder: Path, suffix: str) -> int:
     count = 0
     with styled():
-        sets = {"": across_groups(groups)}
+        styles = method_styles(group.name for group in groups)
+        sets = {"": across_groups(groups, styles)}
         for position, group in enumerate(groups, start=1):
             slug = re.sub(r"\W+", "-", group.name).strip("-")[:LONGEST_LABEL]
-            sets[f"{position:02d}-{slug}-"] = of_group(group)
+            sets[f"{position:02d}-{slug}-"] = of_group(group, styles[group.name])
         for prefix, pictures in sets.items():
             for picture in pictures:
                 save_figure(picture.figure, folder / f"{prefix}{picture.name}.{suffix}", dpi=300)
@@ -71,19 +70,22 @@ def save_figures(groups: Sequence[Group], folder: Path, suffix: str) -> int:
     return count
 
 
-def across_groups(groups: Sequence[Group]) -> Iterator[Picture]:
+def across_groups(groups: Sequence[Group], styles: Mapping[str, Style]) -> Iterator[Picture]:
     if not any(map(_shown, groups)):
         return
     for name, title, keys in (
         ("accuracy", "Accuracy after each task", {"accuracy": "Accuracy (%)"}),
         ("old-and-new", "Old against new classes", {"old": "Old classes (%)", "new": "New classes (%)"}),
     ):
+        tasks = (task for group in groups for run in _shown(group) for task in run.metrics["tasks"][1:])
+        if "new" in keys and all(task["new"] is None for task in tasks):
+            continue
         labels = [group.label + " (unfinished)" * (not group.finished) for group in groups if _shown(group)]
         figure, panels = _with_room_for(labels, len(keys))
         for axes, (key, label) in zip(panels, keys.items(), strict=True):
             lines = [
-                _curve(axes, _shown(group), lambda task, key=key: task[key], position)  # type: ignore[misc]
-                for position, group in enumerate(groups)
+                _curve(axes, _shown(group), lambda task, key=key: task[key], styles[group.name])  # type: ignore[misc]
+                for group in groups
                 if _shown(group)
             ]
             axes.set_ylabel(label)
@@ -91,7 +93,7 @@ def across_groups(groups: Sequence[Group]) -> Iterator[Picture]:
         yield Picture(name, title, figure)
 
 
-def of_group(group: Group) -> Iterator[Picture]:
+def of_group(group: Group, style: Style) -> Iterator[Picture]:
     if not (runs := _shown(group)):
         return
     last = runs[0].metrics["tasks"][-1]
@@ -105,12 +107,12 @@ def of_group(group: Group) -> Iterator[Picture]:
         figure, (axes,) = _with_room_for(list(predictors))
         _legend(
             figure,
-            [_curve(axes, runs, each, at) for at, each in enumerate(predictors.values())],
+            [_curve(axes, runs, each, variant(style, at)) for at, each in enumerate(predictors.values())],
             list(predictors),
         )
         axes.set_ylabel("Accuracy (%)")
         yield Picture("branches", "Each branch", figure)
-    yield Picture("matrix", "Accuracy on each task's classes", _matrix(runs))
+    yield Picture("matrix", "Accuracy on each task's test images", _matrix(runs))
     if confusion := _confusion(runs):
         yield Picture("confusion", "Confusion after the last task", confusion)
     if losses := _losses(runs[0]):
@@ -142,33 +144,27 @@ def _with_room_for(labels: list[str], panels: int = 1) -> tuple[Figure, list[Axe
 def _legend(figure: Figure, lines: list[Any], labels: list[str]) -> None:
     columns = -(-len(labels) // LEGEND_ROWS)
     figure.legend(
-        lines, list(map(_label, labels)), loc="outside right center", ncols=columns, handlelength=2.6
+        lines, list(map(_label, labels)), loc="outside right center", ncols=columns, handlelength=3.2
     )
 
 
-def _style(position: int) -> dict[str, Any]:
-    return {
-        "color": COLOURS[position % len(COLOURS)],
-        "linestyle": DASHES[position // len(COLOURS) % len(DASHES)],
-    }
-
-
-def _curve(axes: Axes, runs: list[Run], value: Callable[[Metrics], Any], position: int) -> Any:
+def _curve(axes: Axes, runs: list[Run], value: Callable[[Metrics], Any], style: Style) -> Any:
     """The mean over runs, in a band of one standard deviation."""
-    classes = [task["classes"] for task in runs[0].metrics["tasks"]]
+    tasks = runs[0].metrics["tasks"]
+    places, label = [task["classes"] for task in tasks], "Classes learned"
+    if len(set(places)) < len(places):
+        places, label = list(range(len(tasks))), "After task"
     values = np.array([[value(task) for task in run.metrics["tasks"]] for run in runs], dtype=float)
-    mean, marker = (
-        values.mean(axis=0),
-        MARKERS[position % len(MARKERS)] if len(classes) <= MOST_MARKERS else None,
-    )
-    (line,) = axes.plot(classes, mean, marker=marker, markersize=3.5, linewidth=1.4, **_style(position))
+    mean, every = values.mean(axis=0), -(-len(places) // MOST_NUMBERED_TASKS)
+    (line,) = axes.plot(places, mean, markevery=every, markersize=4.5, linewidth=1.3, **style)
     if len(runs) > 1:
         deviation = values.std(axis=0, ddof=1)
         axes.fill_between(
-            classes, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.15, linewidth=0
+            places, mean - deviation, mean + deviation, color=style["color"], alpha=0.1, linewidth=0
         )
-    axes.set_xlabel("Classes learned")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.set_xlabel(label)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(axis="y", alpha=0.25)
     return line
 
@@ -191,7 +187,7 @@ def _matrix(runs: list[Run]) -> Figure:
     padded = [[row + [None] * (count - len(row)) for row in run.metrics["accuracy_matrix"]] for run in runs]
     matrix = np.array(padded, dtype=float).mean(axis=0)
     figure, axes = _heat_map(matrix, "Accuracy (%)", vmin=0, vmax=100)
-    axes.set(xlabel="Classes of task", ylabel="After task")
+    axes.set(xlabel="Test images of task", ylabel="After task")
     for row, column in np.argwhere(np.isfinite(matrix)).tolist() if count <= MOST_NUMBERED_TASKS else ():
         colour = "white" if matrix[row, column] > 55 else "black"
         axes.text(
@@ -250,7 +246,7 @@ def _losses(run: Run) -> Figure | None:
         axes.axvline(start + 0.5, color="0.88", linewidth=0.8)
     dots = "." if position < 4 * len(starts) else None
     lines = [
-        axes.plot(*np.transpose(each), linewidth=1.1, marker=dots, **_style(at))[0]
+        axes.plot(*np.transpose(each), linewidth=1.1, marker=dots, **plain(at))[0]
         for at, each in enumerate(terms.values())
     ]
     axes.set(xlabel="Epochs, over all tasks", ylabel="Loss")

@@ -2,13 +2,14 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from clt.report.comparison import Group
+from clt.report.columns import Comparison
 from clt.report.figures import Picture, across_groups, of_group, styled
-from clt.report.formats import REMARKS, table
+from clt.report.formats import REMARKS, pairing_note, table
 from clt.report.markup import mark, opening, text
+from clt.report.styles import method_styles
 from clt.store.files import check_replaceable, write_output
 
 OPEN_AT_FIRST = 3
@@ -20,9 +21,10 @@ Average is the average incremental accuracy, task 0 included.</p>
 """
 
 
-def write_page(groups: Sequence[Group], path: Path) -> None:
+def write_page(comparison: Comparison, path: Path) -> None:
     check_replaceable(path, MARK)
-    headers, rows = table(groups)
+    (headers, rows), groups = table(comparison), comparison.groups
+    styles = method_styles(group.name for group in groups)
 
     def row(cells: list[str], tag: str) -> str:
         kinds = (' class="text"' * (header in REMARKS) for header in headers)
@@ -36,14 +38,14 @@ def write_page(groups: Sequence[Group], path: Path) -> None:
         row(headers, "th"),
         *(row(each, "td") for each in rows),
         "</table></div>",
+        *(f"<p>{text(note)}</p>" for note in [pairing_note(comparison)] if note),
     ]
     with styled():
-        parts += [_figures(across_groups(groups)), "<h2>Each run</h2>"]
+        parts += [_figures(across_groups(groups, styles)), "<h2>Each run</h2>"]
         for group in groups:
             opened = " open" * (len(groups) <= OPEN_AT_FIRST)
-            parts.append(
-                f"<details{opened}><summary>{text(group.label)}</summary>{_figures(of_group(group))}</details>"
-            )
+            pictures = _figures(of_group(group, styles[group.name]))
+            parts.append(f"<details{opened}><summary>{text(group.label)}</summary>{pictures}</details>")
     write_output(path, "\n".join(parts).encode(), MARK)
 
 

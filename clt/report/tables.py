@@ -4,16 +4,20 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from textwrap import fill
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.table import Table
 
 from clt.evaluation.metrics import Metrics, basis_text
 from clt.recipe.schema import Published
-from clt.ui.console import console, printable
+from clt.ui.console import console, line_width, printable
 
-FIGURE = re.compile(r"[-\d.:± ]*M?")
+FIGURE = re.compile(r"[-+\d.:± e]*[kMG]?|[-+][\d.]+ to [-+][\d.]+")
+GAP = 2
+OF_SOME_RUNS = {"forward_transfer": "Forward transfer", "anytime_accuracy": "Anytime accuracy"}
 COLUMNS = {"accuracy": "Accuracy", "old": "Old", "new": "New", "top5": "Top-5", "task_aware": "Task-aware"}
 
 
@@ -29,6 +33,28 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*map(_cell, row))
     console().print(table)
+
+
+def print_figures(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Columns that do not fit the line go into a further table, which has the first column again."""
+    widths = [max(cell_len(_cell(row[at])) for row in (headers, *rows)) for at in range(len(headers))]
+    parts, room = list[list[int]](), 0
+    for at, width in list(enumerate(widths))[1:]:
+        if not parts or width + GAP > room:
+            parts.append([0])
+            room = line_width() - min(widths[0], line_width() // 2)
+        parts[-1].append(at)
+        room -= width + GAP
+    for index, part in enumerate(parts or [[0]]):
+        if index:
+            console().print()
+        print_table([headers[at] for at in part], ([row[at] for at in part] for row in rows))
+
+
+def print_wrapped(*paragraphs: str) -> None:
+    for text in map(printable, paragraphs):
+        indent = "    " * text.startswith(" ")
+        console().print(fill(text, line_width(), subsequent_indent=indent, break_on_hyphens=False))
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -49,16 +75,18 @@ def print_facts(facts: dict[str, object]) -> None:
 
 
 def print_scores(results: Sequence[dict[str, Any]]) -> None:
-    branches = list(results[-1].get("branches", ()))
+    branches, domains = list(results[-1].get("branches", ())), list(results[-1].get("by_domain", ()))
     branches = branches if len(branches) > 1 else []
     head = ["Head"] if "head" in results[-1] else []
-    rows = (
-        [result["task"], result["classes"], *map(result.get, COLUMNS)]
+    columns = {"accuracy": "Accuracy"} if domains else COLUMNS
+    rows = [
+        [result["task"], result["classes"], *map(result.get, columns)]
         + [result["head"]["accuracy"] for _ in head]
         + [result["branches"].get(name, {}).get("accuracy") for name in branches]
+        + [result["by_domain"].get(name) for name in domains]
         for result in results
-    )
-    print_table(["Task", "Classes", *COLUMNS.values(), *head, *branches], rows)
+    ]
+    print_figures(["Task", "Classes", *columns.values(), *head, *branches, *domains], rows)
 
 
 def print_results(metrics: dict[str, Any], published: Published | None) -> None:
@@ -67,7 +95,9 @@ def print_results(metrics: dict[str, Any], published: Published | None) -> None:
     if published:
         facts["Published"] = f"{published.average_incremental_accuracy:.2f} ({published.source})"
     console().print()
-    print_facts(facts | {"Forgetting": metrics["forgetting"]} | basis_facts(metrics["tasks"][-1]))
+    facts["Forgetting"] = metrics["forgetting"]
+    facts |= {title: metrics[key] for key, title in OF_SOME_RUNS.items() if key in metrics}
+    print_facts(facts | basis_facts(metrics["tasks"][-1]))
 
 
 def basis_facts(result: Metrics) -> dict[str, object]:

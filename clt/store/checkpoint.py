@@ -68,9 +68,9 @@ class TaskCheckpoint:
         metadata = {"position": position, "sha256": hash_of([position, digest(tensors)])}
         write_atomically(path, tensor_bytes(tensors, metadata))
 
-    def record_epoch(self, branch: str, phase: str, status: Status) -> None:
+    def record_epoch(self, branch: str, phase: str, status: Status, parameters: int) -> None:
         figures = {name: getattr(status, name) for name in ("label", "epoch", "images", "seconds", "losses")}
-        self.history.append({"branch": branch, "phase": phase} | figures)
+        self.history.append({"branch": branch, "phase": phase, "parameters": parameters} | figures)
 
     def epochs_done(self, branch: str, phase: str) -> int:
         return sum((record["branch"], record["phase"]) == (branch, phase) for record in self.history)

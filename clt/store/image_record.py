@@ -34,7 +34,7 @@ class Role(IntEnum):
     TEST = 1
     CALIBRATION = 2
     UNUSED = 3
-    """A near copy of images on two sides of a split, which may join neither."""
+    """Left out by the scenario, or a near copy of images on two sides of a split."""
 
 
 def unknown_rows(count: int, **known: Any) -> dict[str, np.ndarray]:

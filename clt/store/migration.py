@@ -39,6 +39,8 @@ def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_settings(recipe: Tree) -> Tree:
     """A stored recipe names every key, so one without these is in format 1, and goes on as that did."""
+    if isinstance(scenario := recipe.get("scenario"), dict):
+        recipe = recipe | {"scenario": Scenario().model_dump() | scenario}
     if (
         not isinstance(data := recipe.get("data"), dict)
         or "classes_from" in data

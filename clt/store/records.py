@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from clt.recipe.schema import Settings
@@ -68,7 +69,13 @@ class Manifest(Settings):
     plugin_files: list[str]
     """The SHA-256 of every version of a plugin's file that has trained the run so far."""
     exemplars_per_class: int
+    reservoir: list[NonNegativeInt] | None = None
+    """Online: how many images of each class the reservoir holds, which are those of the lowest ranks."""
+    streamed: NonNegativeInt = 0
+    """Online: how many images have come so far."""
     parameters: int
+    trainable_parameters: int | None = None
+    """The most that any phase so far has trained. None if unknown."""
     epochs: int
     seconds: float
     """Both are summed over the tasks so far."""
@@ -83,6 +90,12 @@ class Manifest(Settings):
     @property
     def ids_by_name(self) -> dict[str, int]:
         return dict(zip(self.classes, self.class_ids, strict=True))
+
+    def keeps(self, labels: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """Which of an earlier task's exemplars the memory still holds."""
+        return ranks < (
+            self.exemplars_per_class if self.reservoir is None else np.array(self.reservoir)[labels]
+        )
 
     @property
     def task(self) -> int:

@@ -1,5 +1,6 @@
 """A run's folder: its recipe, its finished tasks and its results."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -100,9 +101,8 @@ class RunFolder(Folder):
         return read_record(self.path / SURVEY, Survey.model_validate, "Restore it, or start a new run.")
 
     def write_survey(self, survey: Survey, record: bytes) -> None:
-        write_atomically(self.path / IMAGES, record)
-        fields = survey.model_dump() | {"record": sha256(self.path / IMAGES)}
-        write_atomically(self.path / SURVEY, json_bytes(fields))
+        for name, content in survey_files(survey, record):
+            write_atomically(self.path / name, content)
 
     def images(self, tasks: Sequence[TaskRecord] = ()) -> ImageRecord:
         """The recipe's images, of unfinished tasks too, and then these tasks' deliveries, or all."""
@@ -183,6 +183,11 @@ class RunFolder(Folder):
             raise UserError(
                 f"{self.path / METRICS} is damaged. `clt resume {self.path}` writes it again."
             ) from None
+
+
+def survey_files(survey: Survey, record: bytes) -> list[tuple[str, bytes]]:
+    fields = survey.model_dump() | {"record": hashlib.sha256(record).hexdigest()}
+    return [(IMAGES, record), (SURVEY, json_bytes(fields))]
 
 
 def metrics_file(summary: dict[str, Any]) -> bytes:

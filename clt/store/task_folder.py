@@ -12,19 +12,13 @@ from torch import Tensor
 
 from clt.data.dataset import Labelled, Span
 from clt.errors import UserError, unknown
-from clt.models.learner import MAIN
-from clt.store.task_record import TaskRecord, task_name
+from clt.models import MAIN
+from clt.store.task_record import FROZEN, MEMORY, TaskRecord, model_file, qualified, task_name
 from clt.store.tensors import prefixed, tensor_bytes, under
 
-MEMORY, FROZEN = "memory.safetensors", "frozen.safetensors"
 TEST, CALIBRATION = "held-out-test.safetensors", "held-out-calibration.safetensors"
 CLASS_MEANS = "class-means.safetensors"
 IN_LEARNER, IN_FILE = "networks.", "backbone."
-
-
-def qualified(branch: str, backbone: str) -> str:
-    """The name of one backbone's model: `long`, or `short.long` where both parts have a name."""
-    return ".".join(part for part in (branch, backbone) if part != MAIN) or MAIN
 
 
 def model_files(
@@ -40,7 +34,7 @@ def model_files(
         same = [name for name, each in frozen.items() if name in own and own[name].cpu().equal(each.cpu())]
         kept = prefixed(IN_FILE, {name: tensor for name, tensor in own.items() if name not in same})
         metadata = {"frozen": json.dumps(sorted(same))} if same else None
-        yield f"{qualified(branch, backbone)}.safetensors", tensor_bytes(kept | shared, metadata)
+        yield model_file(branch, backbone), tensor_bytes(kept | shared, metadata)
 
 
 def image_file(contents: Sequence[bytes], class_ids: np.ndarray, others: Mapping[str, Tensor]) -> bytes:
@@ -70,7 +64,7 @@ class TaskFolder(TaskRecord):
         """The branch's learner, put together from its backbones' files."""
         tensors: dict[str, Tensor] = {}
         for backbone in self.manifest.branches[branch]:
-            stored = self.tensors(file := f"{qualified(branch, backbone)}.safetensors")
+            stored = self.tensors(file := model_file(branch, backbone))
             with safe_open(self.path / file, "pt") as opened:
                 names = json.loads((opened.metadata() or {}).get("frozen", "[]"))
             own = under(IN_FILE, stored) | {name: self.frozen[name] for name in names}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clt.errors import UserError
+from clt.models import MAIN
 from clt.store.files import UNFINISHED, hash_of, json_bytes, read_record, sha256, write_atomically
 from clt.store.folder import SURVEY
 from clt.store.migration import upgraded_manifest
@@ -16,6 +17,16 @@ from clt.store.revision import Revision
 
 MANIFEST, METRICS, HISTORY, CONFUSION = "manifest.json", "metrics.json", "history.json", "confusion.json"
 FEATURES, SOURCES = "delivered-features.safetensors", "delivered-sources.json"
+MEMORY, FROZEN = "memory.safetensors", "frozen.safetensors"
+
+
+def qualified(branch: str, backbone: str) -> str:
+    """The name of one backbone's model: `long`, or `short.long` where both parts have a name."""
+    return ".".join(part for part in (branch, backbone) if part != MAIN) or MAIN
+
+
+def model_file(branch: str, backbone: str) -> str:
+    return f"{qualified(branch, backbone)}.safetensors"
 
 
 def write_task(path: Path, manifest: Manifest, files: Iterable[tuple[str, bytes]]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from clt.core.phase import Phase
@@ -18,9 +19,10 @@ from clt.method.building import (
     shaped_learner,
 )
 from clt.method.method import BranchSettings
+from clt.models import MAIN
 from clt.models.backbone import Backbone
 from clt.models.folding import frozen_copy
-from clt.models.learner import MAIN, Learner
+from clt.models.learner import Learner
 from clt.runtime import distributed
 from clt.store.task_folder import IN_LEARNER, TaskFolder
 from clt.store.tensors import under
@@ -28,6 +30,7 @@ from clt.training.context import TaskContext
 from clt.training.exemplars import choose_exemplars, with_exemplars
 from clt.training.optimizer import set_trainable, untrained_tensors
 from clt.training.phase import PhaseTrainer
+from clt.training.stream import OnlineStream
 from clt.training.update import Update
 from clt.ui.progress import Progress
 
@@ -59,7 +62,11 @@ class BranchTrainer:
         if name not in checkpoint.consolidated:
             self._call("after_task", learner)
             if self.branch.continues:
-                choice = choose_exemplars(task, learner, self.branch.plugins, context.loader)
+                choice = (
+                    {"ranks": torch.from_numpy(context.stream.final_ranks())}
+                    if context.stream
+                    else choose_exemplars(task, learner, self.branch.plugins, context.loader)
+                )
                 checkpoint.exemplars = distributed.from_leader(lambda: choice)  # GPUs may round differently
             checkpoint.consolidated.append(name)
         ranked = with_exemplars(task.samples, checkpoint.exemplars)
@@ -140,7 +147,21 @@ class BranchTrainer:
                 raise UserError(
                     f"The recipe's plugins plan two phases or streams of one name: {', '.join(names)}."
                 )
+        if stream := self.context.stream:
+            self._make_online(phases, stream)
         return phases
+
+    def _make_online(self, phases: list[Phase], stream: OnlineStream) -> None:
+        """The main phase becomes one pass, in parts. The others may see only the reservoir."""
+        main, *others = phases
+        ranked = replace(stream.samples, ranks=stream.final_ranks())
+        again = [
+            each for each in others if (~ranked.is_kept & (each.keep(ranked) if each.keep else True)).any()
+        ]
+        for phase in [main] if main.keep or main.interlude else again:
+            raise UserError(f"The recipe cannot learn online: its phase '{phase.name}' is no single pass.")
+        parts = min(self.context.method.recipe.scenario.evaluations, stream.batches(main.schedule.batch_size))
+        main.schedule = main.schedule.with_changes(epochs=parts if main.schedule.epochs else 0)
 
     def _call(self, hook: str, learner: Learner, **arguments: Any) -> None:
         """Calls a hook with the same modes and generator, whether or not the run was resumed."""
@@ -167,10 +188,13 @@ class BranchTrainer:
         if first_epoch:
             update.optimizer.load(checkpoint.optimizer)
         trainer = PhaseTrainer(context, update, samples, context.task.seeds, self._label(phase.name))
+        trained = phase.learns * sum(each.numel() for each in update.optimizer.parameters.values())
         for status in trainer.epochs(first_epoch):
             if phase.interlude:
                 self._interlude(phase.interlude, status.epoch, samples, update)
-            checkpoint.record_epoch(name, phase.name, status)
+            checkpoint.record_epoch(name, phase.name, status, trained)
+            if context.score_midway and phase.name == MAIN and status.epoch + 1 < status.epochs:
+                checkpoint.history[-1]["accuracy"] = context.score_midway(learner, self.branch.plugins)
             context.saver.end_epoch(checkpoint, name, learner.state_dict(), update.optimizer.tensors())
             losses = {f"{place}/{term}": value for term, value in status.losses.items()}
             context.log_epoch(losses | {"images_per_second": status.images / status.seconds})

@@ -63,7 +63,7 @@ def with_exemplars(samples: Samples, choice: Mapping[str, Tensor]) -> Samples:
 def remembering(memory: Samples, saved: TaskFolder, loader: Loader) -> Samples:
     """The memory after a task. Exemplars come from the run's own files, so the originals may go."""
     (images, labels), ranks = saved.exemplars()
-    stays = ~np.isin(memory.labels, labels) & (memory.ranks < saved.manifest.exemplars_per_class)
+    stays = ~np.isin(memory.labels, labels) & saved.manifest.keeps(memory.labels, memory.ranks)
     return memory.keeping(stays) + loader.samples(images, labels, ranks)
 
 

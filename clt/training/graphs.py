@@ -21,13 +21,17 @@ class GraphedUpdate:
         self.note = note
         self.stream = torch.cuda.Stream()
         self.steps = 0
+        self.shapes: list[torch.Size] = []
         self.capturable = True
         self.graph: torch.cuda.CUDAGraph | None = None
         self.inputs: list[Tensor] = []
         self.losses = torch.empty(0)
 
     def __call__(self, batches: list[Batch]) -> Tensor:
-        self.steps += 1
+        shapes = [batch.images.shape for batch in batches]
+        if shapes != self.shapes and self.steps > EAGER_STEPS:  # an online task's last batch may be short
+            return self.update(batches)
+        self.steps, self.shapes = self.steps + 1, shapes
         if self.steps == EAGER_STEPS + 1 and self.capturable:
             self._capture(batches)
         if self.graph is not None:

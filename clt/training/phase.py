@@ -15,6 +15,7 @@ from clt.data.batch import Batch
 from clt.data.loader import Request
 from clt.data.samples import Samples, upload
 from clt.errors import CltError, UserError
+from clt.models import MAIN
 from clt.models.learner import observing
 from clt.runtime import distributed
 from clt.runtime.randomness import Seeds
@@ -22,7 +23,7 @@ from clt.training.context import TaskContext
 from clt.training.graphs import GraphedUpdate
 from clt.training.optimizer import learning_rate
 from clt.training.pieces import encode_in_pieces
-from clt.training.sampling import Sampling
+from clt.training.sampling import OnlineSampling, Sampling
 from clt.training.update import Update
 from clt.ui.progress import Status
 
@@ -39,12 +40,17 @@ class PhaseTrainer:
             raise UserError(f"There are no images to train on in {label}. Is the memory too small?")
         samples = samples if kept.all() else samples.keeping(kept)
         self.samples = samples if phase.augment_memory else loader.with_decoded_memory(samples)
-        self.sampling = Sampling(phase, self.samples, seeds.at(phase.name))
+        arguments = phase, self.samples, seeds.at(phase.name)
+        self.sampling = (
+            OnlineSampling(*arguments, context.stream, context.method.recipe.scenario.updates)
+            if context.stream and phase.name == MAIN
+            else Sampling(*arguments)
+        )
         self.loader = loader
         self.progress = progress
         self.label = label
-        self.labels, self.is_memory, self.positions = (
-            upload(each, samples.pixels) for each in (samples.labels, samples.is_memory, np.flatnonzero(kept))
+        self.labels, self.positions = (
+            upload(each, samples.pixels) for each in (samples.labels, np.flatnonzero(kept))
         )
         self.step = GraphedUpdate(update, progress.note) if update.lanes else update
 
@@ -91,9 +97,12 @@ class PhaseTrainer:
         )
 
     def _batch(self, request: Request, images: Tensor, stream: Stream, means: "_Means") -> Batch:
+        assert request.is_memory is not None
         rows = upload(request.rows, images)
         labels, whole = self.labels[rows], torch.ones_like(rows, dtype=torch.float)
-        batch = Batch(images, labels, self.is_memory[rows], self.positions[rows], labels.clone(), whole)
+        batch = Batch(
+            images, labels, upload(request.is_memory, rows), self.positions[rows], labels.clone(), whole
+        )
         if stream.losses:
             return batch
         with torch.no_grad():
@@ -101,7 +110,7 @@ class PhaseTrainer:
                 "augment",
                 task=self.update.task,
                 batch=batch,
-                memory_rows=np.flatnonzero(self.samples.is_memory[request.rows]),
+                memory_rows=np.flatnonzero(request.is_memory),
                 phase=self.phase,
                 seeds=request.seeds,
                 cosines=partial(self._cosines, stream.backbone),

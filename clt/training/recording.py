@@ -12,10 +12,11 @@ from torch import Tensor
 
 from clt.data.encoding import encode
 from clt.data.loader import side_by_side
+from clt.data.samples import NOT_KEPT
 from clt.evaluation.classifier import Classifier
 from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.held_out import HeldOut
-from clt.evaluation.metrics import Basis
+from clt.evaluation.metrics import Basis, Metrics
 from clt.evaluation.scores import Score, task_entry
 from clt.method.building import class_rows, count_parameters
 from clt.method.method import Method
@@ -24,8 +25,8 @@ from clt.recipe.schema import PREPROCESSING
 from clt.runtime.device import Runtime
 from clt.store.files import json_bytes
 from clt.store.records import Manifest
-from clt.store.task_folder import CALIBRATION, CLASS_MEANS, FROZEN, MEMORY, TEST, image_file, model_files
-from clt.store.task_record import CONFUSION, HISTORY, METRICS
+from clt.store.task_folder import CALIBRATION, CLASS_MEANS, TEST, image_file, model_files
+from clt.store.task_record import CONFUSION, FROZEN, HISTORY, MEMORY, METRICS
 from clt.store.tensors import tensor_bytes
 from clt.training.context import TaskContext
 from clt.training.exemplars import with_exemplars
@@ -59,14 +60,18 @@ def model_facts(
 
 
 def result_files(
-    head_rows: Sequence[range], scores: Mapping[str, Score], basis: Basis, history: list[dict[str, Any]]
+    head_rows: Sequence[range],
+    scores: Mapping[str, Score],
+    basis: Basis,
+    history: list[dict[str, Any]],
+    **more: Any,
 ) -> Iterator[tuple[str, bytes]]:
-    yield METRICS, json_bytes(task_entry(head_rows, scores, basis))
+    yield METRICS, json_bytes(task_entry(head_rows, scores, basis) | more)
     yield HISTORY, json_bytes(history)
     yield CONFUSION, json_bytes(scores[""].confusion, indent=None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FinishedTask:
     context: TaskContext
     data: TaskData
@@ -79,6 +84,7 @@ class FinishedTask:
     test: HeldOut
     calibration: HeldOut
     familiarity: Familiarity | None
+    scenario_figures: Metrics
 
     @property
     def frozen_in(self) -> int | None:
@@ -90,6 +96,8 @@ class FinishedTask:
     def manifest(self, seconds: float, first_task: dict[str, Any] | None) -> Manifest:
         context = self.context
         before = context.previous and context.previous.manifest
+        trained: list[Any] = [each.get("parameters") for each in context.checkpoint.history]
+        trained.append(before.trainable_parameters if before else 0)
         return Manifest(
             classes=context.task.names,
             class_ids=self.data.class_ids,
@@ -100,11 +108,22 @@ class FinishedTask:
             calibrated_classes=len(np.unique(self.calibration.samples.labels)),
             plugin_files=sorted(plugin_files_so_far(context)),
             exemplars_per_class=context.task.quota,
+            **self._reservoir(),
+            trainable_parameters=None if None in trained else max(trained),
             epochs=len(context.checkpoint.history) + (before.epochs if before else 0),
             seconds=round(seconds + (before.seconds if before else 0), 2),
             first_task=first_task,
             **model_facts(context.method, context.runtime, self.classifiers, self.answers),
         )
+
+    def _reservoir(self) -> dict[str, Any]:
+        if not (stream := self.context.stream):
+            return {}
+        kept = stream.samples.labels[self.context.checkpoint.exemplars["ranks"].numpy() != NOT_KEPT]
+        return {
+            "reservoir": np.bincount(kept, minlength=len(self.data.names)).tolist(),
+            "streamed": stream.seen + len(self.data.train.labels),
+        }
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         context, class_ids = self.context, np.array(self.data.class_ids)
@@ -126,4 +145,10 @@ class FinishedTask:
             yield self.data.delivery.record, self.data.record
         if self.familiarity:
             yield CLASS_MEANS, tensor_bytes(self.familiarity.state_dict())
-        yield from result_files(context.head_rows, self.scores, self.data.basis, context.checkpoint.history)
+        yield from result_files(
+            context.head_rows,
+            self.scores,
+            self.data.basis,
+            context.checkpoint.history,
+            **self.scenario_figures,
+        )

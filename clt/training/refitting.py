@@ -10,7 +10,7 @@ import torch
 from clt.evaluation.classifier import Classifier
 from clt.evaluation.left_out import Fit
 from clt.method.method import Method
-from clt.models.learner import MAIN
+from clt.models import MAIN
 from clt.runtime.device import Runtime
 from clt.store.checkpoint import refuse_diverged
 from clt.store.contents import Contents
@@ -59,6 +59,7 @@ class Refitter:
             temperatures=dict.fromkeys(scores, score.temperature) if score.temperature else {},
             calibrated_classes=len(np.unique(fit.train.labels[fit.can_be_judged])),
             exemplars_per_class=0,
+            trainable_parameters=0,
             epochs=0,
             first_task=None,
             **facts,

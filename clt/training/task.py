@@ -2,27 +2,24 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from clt.core.task import Task
-from clt.core.toolkit.means import class_sums
-from clt.data.dataset import Labelled
 from clt.data.loader import Loader
-from clt.data.scenario import first_tasks
 from clt.evaluation.classifier import Classifier
-from clt.evaluation.familiarity import Familiarity
+from clt.evaluation.familiarity import from_exemplars
 from clt.evaluation.feature_cache import FeatureCache
 from clt.evaluation.held_out import HeldOut
 from clt.evaluation.inference import Inference, inference_dtype
-from clt.evaluation.scores import score_task
-from clt.mathematics import cosine_matrix
+from clt.evaluation.metrics import Metrics, by_domain
+from clt.evaluation.scores import score, score_task
 from clt.method.building import restore_learner
 from clt.method.method import Method
-from clt.models.learner import Learner
+from clt.method.plugins import Plugins
+from clt.models.learner import Learner, observing
 from clt.recipe.tree import flattened
 from clt.runtime import distributed
 from clt.runtime.device import Runtime
@@ -36,6 +33,7 @@ from clt.training.context import TaskContext
 from clt.training.exemplars import remembering, with_exemplars
 from clt.training.logs import RunLog
 from clt.training.recording import FinishedTask, plugin_files_so_far
+from clt.training.stream import OnlineStream
 from clt.training.task_data import TaskData
 from clt.ui.progress import Progress
 
@@ -58,11 +56,8 @@ class TaskTrainer:
         self.results: list[dict[str, Any]] = []
         self.log = RunLog(method, folder)
 
-    def catch_up(self, recipe_test: Labelled | None) -> None:
-        """Takes up the folder's finished tasks, and the test images that the recipe's data has for them."""
-        if recipe_test:
-            last = self.folder.record(self.folder.finished_tasks() - 1).manifest
-            self.test.add(recipe_test, first_tasks(last.tasks, recipe_test.labels))
+    def catch_up(self) -> None:
+        """Takes up the folder's finished tasks. The recipe's test images for them must be in `test`."""
         for index in range(self.folder.finished_tasks()):
             self._take_up(saved := self.folder.task(index))
             self.test.add_stored(saved, TEST)
@@ -101,28 +96,42 @@ class TaskTrainer:
             self.log("epoch", epochs + len(checkpoint.history), values)
 
         with Saver(path, self.method.recipe.checkpoint.every_seconds) as saver:
+            head_rows, stream = [*(before.tasks if before else []), task.new], self._stream(task)
             context = TaskContext(
                 method=self.method,
                 runtime=self.runtime,
                 loader=self.loader,
                 progress=self.progress,
                 task=task,
-                head_rows=[*(before.tasks if before else []), task.new],
+                head_rows=head_rows,
                 previous=self.previous,
                 base=base,
                 checkpoint=checkpoint,
                 saver=saver,
                 log_epoch=log_epoch,
+                stream=stream,
+                score_midway=partial(self._score_midway, head_rows) if stream else None,
             )
-            classifiers, frozen = _train_branches(context)
             self.test.add(data.test, task.index)
+            classifiers, frozen = _train_branches(context)
             self.calibration.add(data.calibration, task.index)
             branches = self.method.branches(task.index)
             scores = score_task(branches, classifiers, context.head_rows, self.test, self.calibration)
-            answers = next(branch.name for branch in branches if branch.answers)
-            familiarity = self._familiarity(context, classifiers[answers].learner)
+            answers = next(branch for branch in branches if branch.answers)
+            classifier, ranked = classifiers[answers.name], with_exemplars(task.samples, checkpoint.exemplars)
             finished = FinishedTask(
-                context, data, classifiers, frozen, answers, scores, self.test, self.calibration, familiarity
+                context=context,
+                data=data,
+                classifiers=classifiers,
+                frozen=frozen,
+                answers=answers.name,
+                scores=scores,
+                test=self.test,
+                calibration=self.calibration,
+                familiarity=from_exemplars(classifier.learner, ranked, self.calibration),
+                scenario_figures=self._scenario_figures(
+                    context, data, classifier, answers.trained_as, scores[""].metrics
+                ),
             )
             manifest = finished.manifest(time.monotonic() - started, first_task)
             files = finished.files()
@@ -133,20 +142,35 @@ class TaskTrainer:
         self.log("task", task.index, flattened(self.results[-1]))
         self.progress.end_task(self.results[-1])
 
-    def _familiarity(self, context: TaskContext, learner: Learner) -> Familiarity | None:
-        """The exemplars give the classes' means, and the calibration images how near a new image comes."""
-        task = context.task
-        if not (task.quota and len(self.calibration.samples)):
-            return None
-        ranked = with_exemplars(task.samples, context.checkpoint.exemplars)
-        kept = ranked.keeping(ranked.is_kept)
-        units = F.normalize(self.inference.mean_features(learner, kept))
-        sums, features = (
-            class_sums(units, torch.tensor(kept.labels), len(task.names)),
-            self.calibration.features(learner),
+    def _stream(self, task: Task) -> OnlineStream | None:
+        seen = self.previous.manifest.streamed if self.previous else 0
+        return (
+            OnlineStream(task.samples, task.quota, seen, task.seeds)
+            if self.method.recipe.scenario.online
+            else None
         )
-        held_out = torch.stack([features[name] for name in learner.answering]).mean(dim=0)
-        return Familiarity.fitted(sums, cosine_matrix(held_out, sums).amax(dim=1))
+
+    def _score_midway(self, head_rows: list[range], learner: Learner, plugins: Plugins) -> float | None:
+        """None for a method whose way of answering is only ready at the task's end."""
+        if plugins.provider("classify") or plugins.provider("fit_head"):
+            return None
+        with observing(learner):
+            accuracy = score(Classifier(learner, plugins), head_rows, self.test)[None].metrics["accuracy"]
+        self.test.forget_features()
+        return accuracy
+
+    def _scenario_figures(
+        self, context: TaskContext, data: TaskData, classifier: Classifier, branch: str, result: Metrics
+    ) -> Metrics:
+        figures = by_domain(self.method.recipe.scenario.domains, result)
+        if data.next_domain and len(data.next_domain.labels):
+            (images := HeldOut(self.inference)).add(data.next_domain, 0)
+            figures["next_domain"] = score(classifier, context.head_rows, images)[None].metrics["accuracy"]
+        epochs = [each for each in context.checkpoint.history if each["branch"] == branch]
+        midway = [each["accuracy"] for each in epochs if "accuracy" in each]
+        if context.stream and epochs and None not in midway:
+            figures["anytime"] = [*midway, result["accuracy"]]
+        return figures
 
     def _take_up(self, saved: TaskFolder) -> None:
         self.previous, self.memory = saved, remembering(self.memory, saved, self.loader)
@@ -165,10 +189,13 @@ def _train_branches(context: TaskContext) -> tuple[dict[str, Classifier], dict[s
     checkpoint.plugin_files = sorted({*checkpoint.plugin_files, *now})
     branches, later, classifiers = context.method.branches(task.index), progress.images_later, {}
     frozen: dict[str, Tensor] = {}
+    own = int((~task.samples.is_memory).sum())
     for position, branch in enumerate(branches):
         if branch.trained_as not in checkpoint.finished:
             waiting = (each for each in branches[position + 1 :] if each.trained_as == each.name)
-            progress.images_later = later + len(task.samples) * sum(each.schedule.epochs for each in waiting)
+            progress.images_later = later + sum(
+                context.method.images_shown(each.schedule, own, len(task.samples) - own) for each in waiting
+            )
             checkpoint.models[branch.name], frozen = BranchTrainer(context, branch).run()
             checkpoint.finished.append(branch.name)
         refuse_diverged(task.index, tensors := checkpoint.models[branch.trained_as])

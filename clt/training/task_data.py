@@ -18,6 +18,8 @@ class TaskData:
     test: Labelled
     calibration: Labelled
     basis: Basis
+    next_domain: Labelled | None = None
+    """The test images of the next task, if that is a domain with the same classes."""
     delivery: Delivery | None = None
     """Set if the images do not come from the recipe's data. The run then keeps the test images."""
     record: bytes | None = None

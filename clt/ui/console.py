@@ -5,6 +5,7 @@ import re
 
 from rich.console import Console
 
+USUAL_WIDTH = 80
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -19,6 +20,11 @@ def console(stderr: bool = False, every_rank: bool = False) -> Console:
     if not shown.is_terminal:
         shown.width = 1000  # a log or a pipe has no edge to wrap at
     return shown
+
+
+def line_width() -> int:
+    shown = console()
+    return shown.width if shown.is_terminal else USUAL_WIDTH
 
 
 def printable(text: str) -> str:

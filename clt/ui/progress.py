@@ -13,7 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from clt.ui.console import console, printable, say
+from clt.ui.console import USUAL_WIDTH, console, printable, say
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,14 @@ class Status:
     seconds: float
     phase_images_left: int
     phase_images: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.label}: epoch {self.epoch + 1}/{self.epochs}"
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"{name} {value:.4g}" for name, value in self.losses.items()]
 
 
 class Progress:
@@ -78,7 +86,12 @@ class PlainProgress(Progress):
 
     def end_epoch(self, status: Status) -> None:
         self.shown_at = time.monotonic()
-        self._print("  ".join(self._parts(status)))
+        lines = [self.prefix + status.place]
+        for piece in (*self._speed(status), *status.terms):
+            if len(lines[-1]) + 2 + len(piece) > USUAL_WIDTH:
+                lines.append("")
+            lines[-1] += f"  {piece}"
+        self._print(lines[0].removeprefix(self.prefix), *lines[1:])
 
     def end_task(self, result: dict[str, Any]) -> None:
         accuracy = "no accuracy" if result["accuracy"] is None else f"{result['accuracy']:.2f}%"
@@ -87,23 +100,21 @@ class PlainProgress(Progress):
     def count(self, started: float, done: int, total: int) -> None:
         if self.is_due():
             self.shown_at = time.monotonic()
-            left = timedelta(seconds=round((self.shown_at - started) * (total - done) / done))
+            left = clock((self.shown_at - started) * (total - done) / done)
             self._show_count(f"{done:,} of {total:,} images  {left} left", done, total)
 
     def _show_count(self, text: str, done: int, total: int) -> None:
         self._print(text)
 
-    def _print(self, text: str) -> None:
-        say(self.prefix + text)
+    def _print(self, *lines: str) -> None:
+        say(self.prefix + lines[0], *lines[1:])
 
-    def _parts(self, status: Status) -> tuple[str, str, str]:
+    def _speed(self, status: Status) -> list[str]:
         rate = status.images / status.seconds
-        left = timedelta(seconds=round((status.phase_images_left + self.images_later) / rate))
-        return (
-            f"{status.label}: epoch {status.epoch + 1}/{status.epochs}",
-            "  ".join(f"{name} {value:.4g}" for name, value in status.losses.items()),
-            f"{rate:,.0f} images/s  {left} left",
-        )
+        return [
+            f"{rate:,.0f} images/s",
+            f"{clock((status.phase_images_left + self.images_later) / rate)} left",
+        ]
 
 
 class LiveProgress(PlainProgress):
@@ -115,7 +126,7 @@ class LiveProgress(PlainProgress):
 
     def end_epoch(self, status: Status) -> None:
         self.shown_at = time.monotonic()
-        place, losses, speed = self._parts(status)
+        place, losses, speed = status.place, "  ".join(status.terms), "  ".join(self._speed(status))
         line = Table.grid(padding=(0, 2))
         done = status.phase_images - status.phase_images_left
         line.add_row(Text(place, "bold"), ProgressBar(status.phase_images, done, width=20), Text(speed))
@@ -125,15 +136,26 @@ class LiveProgress(PlainProgress):
         (line := Table.grid(padding=(0, 2))).add_row(ProgressBar(total, done, width=20), Text(text))
         self.live.update(line, refresh=True)
 
-    def _print(self, text: str) -> None:
-        self.live.console.print(printable(text))
+    def _print(self, *lines: str) -> None:
+        self.live.console.print("\n".join(map(printable, lines)))
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def live_display() -> Iterator[Live | None]:
+    """None unless stderr is a terminal."""
+    stderr = console(stderr=True)
+    if not stderr.is_terminal:
+        yield None
+        return
+    with Live(console=stderr, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield live
 
 
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
-    stderr = console(stderr=True)
-    if not stderr.is_terminal:
-        yield PlainProgress()
-        return
-    with Live(console=stderr, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield LiveProgress(live)
+    with live_display() as live:
+        yield LiveProgress(live) if live else PlainProgress()

@@ -15,15 +15,14 @@ from clt.evaluation.inference import Inference
 from clt.evaluation.metrics import summarise
 from clt.method.building import build_learner, check_architecture
 from clt.method.method import Method
-from clt.models.learner import MAIN
+from clt.models import MAIN
 from clt.recipe.tree import flattened
 from clt.store.contents import stored_features
 from clt.store.folder import FIRST_DELIVERY
 from clt.store.image_record import ImageRecord, Role, file_of
 from clt.store.records import Delivery, Manifest
 from clt.store.run_folder import RunFolder
-from clt.store.task_folder import FROZEN
-from clt.store.task_record import FEATURES, TaskRecord, write_task
+from clt.store.task_record import FEATURES, FROZEN, TaskRecord, write_task
 from clt.store.tensors import tensor_bytes
 from clt.training.logs import RunLog
 from clt.training.refitting import Refitter
@@ -162,7 +161,9 @@ def _train(planned: PlannedDelivery, progress: Progress) -> None:
         check_architecture(method, [*(last.tasks if last else []), task.new])
     count = len(task.train.labels) + task.new.start * min(method.quota(len(names)), 1000)
     trainer = TaskTrainer(method, planned.folder, method.start_runtime(), count, progress)
-    trainer.catch_up(planned.recipe_test.images if planned.recipe_test else None)
+    if planned.recipe_test:
+        trainer.test.add(planned.recipe_test.images, planned.recipe_test.tasks)
+    trainer.catch_up()
     with trainer.log.opened():
         trainer.train(task)
 

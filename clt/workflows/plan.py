@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from clt.data.dataset import Labelled, Split
 from clt.data.scenario import TaskSequence, plan_tasks
@@ -35,51 +38,83 @@ class RunPlan:
         return self.sequence.tasks
 
     def task_data(self, task: int) -> TaskData:
-        new, calibrating = self.tasks[task], self.survey.calibrating
-        images = self._loaded("train", new)
+        sequence, new, calibrating = self.sequence, self.tasks[task], self.survey.calibrating
+        images = self._loaded("train", task)
         aside = (
             calibrating_images(images, self.recipe.data.calibration)
             if calibrating is None
-            else mask_of(calibrating, images.labels)
+            else mask_of(calibrating, sequence.train.labels)[sequence.train_tasks == task]
         )
+        has_next_domain = sequence.domains and task + 1 < len(self.tasks)
         return TaskData(
-            names=self.sequence.classes[: new.stop],
+            names=sequence.classes[: new.stop],
             class_ids=list(range(new.stop)),
             new=new,
             train=images.keeping(~aside),
-            test=self._loaded("test", new),
+            test=self._loaded("test", task),
             calibration=images.keeping(aside),
             basis=self.basis(task),
+            next_domain=self._loaded("test", task + 1) if has_next_domain else None,
         )
 
     def basis(self, task: int) -> Basis:
         counts = self.survey.trained_on
         return Basis(self.sequence.tested_on, counts[min(task, len(counts) - 1)] if counts else None)
 
-    def _loaded(self, name: str, labels: range) -> Labelled:
+    def _loaded(self, name: str, task: int) -> Labelled:
         """The data may have changed since the run began, hours ago."""
-        images = getattr(self.sequence, name).images_of(labels)
-        check_content(
-            Split(images.labels, lambda rows: [images.images[row] for row in rows]), self.survey, name, labels
-        )
+        split, labels = getattr(self.sequence, name), self.sequence.classes_in(task)
+        mask = getattr(self.sequence, f"{name}_tasks") == task
+        images = split.images_at(mask)
+        if mask.sum() == np.isin(split.labels, labels).sum():  # whole classes, which need no second reading
+            split = Split(images.labels, lambda rows: [images.images[row] for row in rows])
+        check_content(split, self.survey, name, labels)
         return images
 
     def exemplars_before(self, task: int) -> int:
+        if not task:
+            return 0
         old = self.tasks[task].start
-        return int(self.sequence.train_counts[:old].clip(max=self.method.quota(old)).sum()) if old else 0
+        counts, quota = self.sequence.trained_by(task - 1).counts(old), self.method.quota(old)
+        return int(min(counts.sum(), quota) if self.recipe.scenario.online else counts.clip(max=quota).sum())
 
     def new_images(self, task: int) -> int:
-        return int(self.sequence.train_counts[self.tasks[task]].sum())
+        return int((self.sequence.train_tasks == task).sum())
 
     def images_to_train(self, task: int) -> int:
         """How many images the main phases of a task show."""
-        branches = self.method.branches(task)
-        epochs = sum(branch.schedule.epochs for branch in branches if branch.trained_as == branch.name)
-        return epochs * (self.new_images(task) + self.exemplars_before(task))
+        schedules = [each.schedule for each in self.method.branches(task) if each.trained_as == each.name]
+        return sum(
+            self.method.images_shown(each, self.new_images(task), self.exemplars_before(task))
+            for each in schedules
+        )
+
+    def summary(self) -> list[dict[str, Any]]:
+        """What each task brings."""
+        sequence, domains, entries = self.sequence, self.recipe.scenario.domains, []
+        for task, new in enumerate(self.tasks):
+            counts = sequence.train.keeping(sequence.train_tasks == task).counts(new.stop)
+            epochs = self.method.branches(task)[0].schedule.epochs
+            entries.append(
+                {
+                    "task": task,
+                    **({"domain": domains[task]} if domains else {}),
+                    "classes": [sequence.classes[label] for label in np.flatnonzero(counts)],
+                    "train_images": self.new_images(task),
+                    "images_by_class": counts[counts > 0].tolist(),
+                    "exemplars": self.exemplars_before(task),
+                    "test_images": int(np.isin(sequence.test_tasks, range(task + 1)).sum()),
+                    "epochs": min(1, epochs) if self.recipe.scenario.online else epochs,
+                }
+            )
+        return entries
 
 
 def open_sequence(method: Method) -> TaskSequence:
-    sequence = plan_tasks(open_dataset(method.recipe.data, method.provided_data), method.recipe.scenario)
+    data, scenario = method.recipe.data, method.recipe.scenario
+    if scenario.domains and not data.classes_from:
+        data = data.model_copy(update={"classes_from": "leaf"})
+    sequence = plan_tasks(open_dataset(data, method.provided_data), scenario, str(data.root))
     method.quota(len(sequence.classes))
     return sequence
 
@@ -91,7 +126,8 @@ def make_plan(method: Method, survey: Survey | None = None, first_task: int = 0)
         survey, record, notes = survey_anew(sequence, method.recipe.data)
         plan = checked_plan(method, survey, {}, sequence)
         return replace(plan, notes=[*sequence.notes, *notes, *plan.notes], record=record)
-    classes, learned = len(sequence.classes), sum(map(len, sequence.tasks[:first_task]))
+    classes = len(sequence.classes)
+    learned = sequence.classes_in(first_task).start if first_task < len(sequence.tasks) else classes
     return checked_plan(method, survey, {"train": range(learned, classes), "test": range(classes)}, sequence)
 
 

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import batched
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -20,10 +21,14 @@ from clt.evaluation.classifier import Classifier
 from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.inference import inference_batch
 from clt.models.folding import frozen_copy
+from clt.recipe.tree import flattened
 from clt.runtime.process import borrowed
 from clt.store.task_folder import CLASS_MEANS
 from clt.ui.console import say
 from clt.workflows.stored import StoredRun
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Input = str | os.PathLike[str] | Image.Image | np.ndarray
 BATCHES_DECODED_AT_ONCE = 4
@@ -86,7 +91,45 @@ class Predictor:
         self._exact = (
             None if dtype == torch.float32 else Calibrated(classifier, temperature, None, torch.float32)
         )
-        self._runtime = run.runtime
+        self._run, self._runtime = run, run.runtime
+
+    @cached_property
+    def module(self) -> Classifier:
+        """A float32 copy of the model to inspect or to train further. It turns `inputs` into logits."""
+        with borrowed():
+            return self._run.classifier(self._run.task)
+
+    @cached_property
+    def metrics(self) -> "pa.Table":
+        """A row for each task so far, with a column for each figure."""
+        import pyarrow as pa
+
+        rows = [flattened(each.metrics()) for each in self._run.folder.records()[: self._run.task + 1]]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return pa.table({key: [row.get(key) for row in rows] for key in keys})
+
+    def inputs(self, images: Input | Iterable[Input]) -> Tensor:
+        """The test views, as N x 3 x H x W values from 0 to 255, on the model's device."""
+        views = []
+        for view in side_by_side(self._view, _listed(images), self.image_size):
+            if isinstance(view, UserError):
+                raise view
+            views.append(view)
+        if not views:
+            raise UserError("There are no images.")
+        return torch.stack(views).to(self._runtime.device).permute(0, 3, 1, 2).float()
+
+    def features(self, images: Input | Iterable[Input]) -> Tensor:
+        """What the head sees of each image, as N x width values on the CPU."""
+        found, size = _listed(images), inference_batch(self._runtime, self.image_size)
+        result = torch.empty(len(found), self.model.classifier.learner.width)
+        with borrowed(), torch.no_grad(), self._runtime.any_shape():
+            for start in range(0, len(found), size):
+                each = self.model.classifier.features(
+                    self.inputs(found[start : start + size]), self.model.dtype
+                )
+                result[start : start + size] = torch.stack(list(each.values())).mean(dim=0)
+        return result
 
     def predict(self, images: Input | Iterable[Input], top: int = 3) -> list[Prediction]:
         """Takes files, folders, Pillow images and H x W x 3 uint8 arrays. Gives one entry for each image."""

@@ -18,8 +18,7 @@ from clt.store.image_record import IMAGES, ImageRecord
 from clt.store.records import Renaming, renamed
 from clt.store.revision import revising
 from clt.store.run_folder import RunFolder, metrics_file
-from clt.store.task_folder import FROZEN
-from clt.store.task_record import MANIFEST, METRICS, TaskRecord, revise_task, task_name
+from clt.store.task_record import FROZEN, MANIFEST, METRICS, TaskRecord, revise_task, task_name
 from clt.training.refitting import Refitter
 from clt.ui.console import say
 from clt.workflows.delivery import Shares, admit

@@ -23,6 +23,7 @@ from clt.store.run_folder import CHECKPOINT, RunFolder
 from clt.training.task import TaskTrainer
 from clt.ui.console import under_torchrun
 from clt.ui.progress import Progress
+from clt.workflows.extending import extend, extended_plan
 from clt.workflows.plan import RunPlan, make_plan
 from clt.workflows.sharing import WHOLE, first_task_signature, why_not_shared
 
@@ -63,7 +64,10 @@ def resume(
     possible_base: RunFolder | None = None,
     shared_features: Path | None = None,
 ) -> RunFolder:
-    """Goes on in `source`, or in a new folder on request or where a finished task would be overwritten."""
+    """Goes on in `source`, or in a new folder on request or where a finished task would be overwritten.
+
+    A recipe with more classes than the run has extends it.
+    """
     method, finished = Method(loaded.recipe, loaded.places), source.finished_tasks()
     first = finished if task is None else task
     if not 0 <= first <= finished:
@@ -78,7 +82,10 @@ def resume(
     run = None
     if method.recipe.data.root is not None and not (kept and kept[-1].manifest.delivery):
         progress.note(f"Reading the recipe's data, {method.recipe.data.root}")
-        run = RecipeRun(make_plan(method, source.survey(), first), progress)
+        survey = source.survey()
+        is_extended = survey and (method.recipe.scenario.classes or 0) > len(survey.classes)
+        plan = extended_plan(source, method) if is_extended else make_plan(method, survey, first)
+        run = RecipeRun(plan, progress)
         if task == finished == len(run.plan.tasks):
             raise _no_such_start(first, first - 1)
     if out is None and first < finished:
@@ -91,6 +98,8 @@ def resume(
     with _held(folder):
         if out:
             distributed.from_leader(lambda: _copy(source, folder, method.recipe, first))
+        if run and is_extended:
+            distributed.from_leader(lambda: extend(folder, plan))
         if run:
             shares = possible_base and not first and not why_not_shared(run.signature, possible_base)
             run.train(folder, possible_base if shares else None, shared_features)
@@ -136,7 +145,8 @@ class RecipeRun:
         return base
 
     def trainer(self, folder: RunFolder) -> TaskTrainer:
-        images = int(self.plan.sequence.train_counts.sum() + self.plan.sequence.test_counts.sum())
+        sequence = self.plan.sequence
+        images = int((sequence.train_tasks >= 0).sum() + sequence.test_counts.sum())
         return TaskTrainer(self.plan.method, folder, self.runtime, images, self.progress)
 
     def train(self, folder: RunFolder, base: RunFolder | None, shared_features: Path | None = None) -> None:
@@ -158,8 +168,9 @@ class RecipeRun:
             distributed.from_leader(lambda: folder.write_metrics(summarise(trainer.results, count)))
 
         first = distributed.from_leader(prepare)
-        learned = range(sum(map(len, plan.tasks[:first])))
-        trainer.catch_up(plan.sequence.test.images_of(learned) if 0 < first < count else None)
+        if 0 < first < count:
+            trainer.test.add(*plan.sequence.tested_after(first - 1))
+        trainer.catch_up()
         write_metrics()
         if first >= count:
             return

@@ -16,6 +16,8 @@ from clt.store.run_folder import RunFolder
 from clt.workflows.plan import RunPlan
 from clt.workflows.promises import broken_promises
 
+LATER_TASKS = {"order", "classes", "first", "increment", "shots"}
+"""The keys of `scenario` that reach task 0 through its classes alone."""
 WHOLE = "every_setting"
 """Present if some plugin does not truly say what it does to task 0, which can then only be copied whole."""
 
@@ -37,6 +39,9 @@ def settings_signature(method: Method) -> Tree:
         signature["memory"] = recipe.memory.model_dump() | {
             "set_by": method.plugins.provider("exemplar_quota")
         }
+    scenario = recipe.scenario.model_dump(exclude_defaults=True, exclude=LATER_TASKS)
+    if scenario:
+        signature["scenario"] = scenario | ({"reservoir": method.quota(1)} if recipe.scenario.online else {})
     is_forked = any(each.trained_as != branches[0].name for each in branches)
     is_undeclared = any(each.first_task_options is None for each in method.plugins.by_name.values())
     if is_forked or is_undeclared or broken_promises(method):
@@ -47,8 +52,7 @@ def settings_signature(method: Method) -> Tree:
 
 
 def first_task_signature(plan: RunPlan, runtime: Runtime) -> Tree:
-    labels, first = plan.sequence.train.labels, plan.tasks[0]
-    order = labels[(labels >= 0) & (labels < first.stop)].tolist()
+    first, order = plan.tasks[0], plan.sequence.train.labels[plan.sequence.train_tasks == 0].tolist()
     images = [record.sha256 for record in plan.survey.splits["train"][: first.stop]]
     signature = settings_signature(plan.method)
     signature["data"] |= {

@@ -16,7 +16,7 @@ from clt.evaluation.classifier import Classifier
 from clt.evaluation.held_out import HeldOut
 from clt.evaluation.inference import Inference, inference_dtype
 from clt.evaluation.left_out import Fit
-from clt.evaluation.metrics import Basis, Metrics, per_class
+from clt.evaluation.metrics import Basis, Metrics, by_domain, per_class
 from clt.evaluation.scores import basis_entry, score
 from clt.method.method import Method
 from clt.recipe.loading import LoadedRecipe
@@ -46,12 +46,13 @@ def recipe_data(folder: RunFolder, method: Method, needed: Mapping[str, range]) 
 
 class RecipeTest(NamedTuple):
     images: Labelled
+    tasks: np.ndarray
     basis: Basis
 
 
 def recipe_test(folder: RunFolder, method: Method, task: int, classes: int) -> RecipeTest:
     plan = recipe_data(folder, method, {"test": range(classes)})
-    return RecipeTest(plan.sequence.test.images_of(range(classes)), plan.basis(task))
+    return RecipeTest(*plan.sequence.tested_after(task), plan.basis(task))
 
 
 def recipe_test_if_there(
@@ -113,7 +114,9 @@ class StoredRun:
             "source": source,
         }
         classes = {"per_class": per_class(found.confusion, manifest.classes)}
-        return facts | basis_entry(basis, found) | found.metrics | classes
+        is_own = basis.scored_on == self.saved.metrics().get("scored_on")
+        domains = by_domain(self.method.recipe.scenario.domains if is_own else None, found.metrics)
+        return facts | basis_entry(basis, found) | found.metrics | domains | classes
 
     def _test_images(self, data_is_named: bool) -> tuple[HeldOut, Basis, str]:
         """And where they are from."""
@@ -131,7 +134,7 @@ class StoredRun:
         if data_is_named and not recipe:
             return test, self._add_other_data(test), source
         if recipe:
-            test.add(recipe.images, first_tasks(manifest.tasks, recipe.images.labels))
+            test.add(recipe.images, recipe.tasks)
         for index in range(self.task + 1):
             test.add_stored(self.folder.task(index), TEST, trust_features=False)
         if recipe and not manifest.delivery:

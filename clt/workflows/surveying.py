@@ -1,5 +1,6 @@
 """What a new run learns about its data in the one pass before training."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,14 @@ class Surveyed(NamedTuple):
 
 def survey_anew(sequence: TaskSequence, data: Data) -> Surveyed:
     rows, labels, is_test, identities, problems = examine(sequence, data.skip_unreadable)
-    tasks, hashes, swapped = first_tasks(sequence.tasks, labels), identities["file"], {}
+    hashes, swapped = identities["file"], {}
+    tasks = first_tasks(sequence.tasks, labels)
+    for name, mask in (("train", ~is_test), ("test", is_test)) if sequence.domains else ():
+        tasks[mask] = sequence.domains[name][rows[mask]]
     part = ImageRecord().grouped(new_rows(identities, labels, tasks, Role.TRAIN))
     groups = part["group"]
+    if sequence.domains:
+        part["domain"][:] = tasks
     if data.validation:
         held = whole_groups(is_test, hashes, labels, groups, data.validation)
         if not held[tasks == 0].any():
@@ -37,11 +43,15 @@ def survey_anew(sequence: TaskSequence, data: Data) -> Surveyed:
         sequence, is_test = with_swaps(sequence, swapped), held
 
     train = np.flatnonzero(~is_test)[rows[~is_test].argsort()]
-    free = ~np.isin(groups[train], groups[is_test])
-    aside = lowest_share(
-        hashes[train], labels[train], groups[train], free, data.calibration, MOST_FOR_CALIBRATION
+    readable = sequence.train.keeping(np.isin(np.arange(len(sequence.train.labels)), rows[train]))
+    is_used = replace(sequence, train=readable).train_tasks[rows[train]] >= 0
+    used, aside = train[is_used], np.zeros(len(train), dtype=bool)
+    free = ~np.isin(groups[used], groups[is_test])
+    aside[is_used] = lowest_share(
+        hashes[used], labels[used], groups[used], free, data.calibration, MOST_FOR_CALIBRATION
     )
-    part["role"][is_test], part["role"][train[aside]] = Role.TEST, Role.CALIBRATION
+    roles = part["role"]
+    roles[is_test], roles[train[aside]], roles[train[~is_used]] = Role.TEST, Role.CALIBRATION, Role.UNUSED
 
     splits = {
         name: class_records(split, len(sequence.classes), rows[mask], identities[mask])
@@ -52,7 +62,7 @@ def survey_anew(sequence: TaskSequence, data: Data) -> Surveyed:
         splits=splits,
         swapped=swapped,
         calibrating=positions_of(aside, labels[train]),
-        trained_on=_trained_on(groups, tasks, is_test, len(sequence.tasks)),
+        trained_on=_trained_on(groups, tasks, used, is_test, len(sequence.tasks)),
         white_level=data.white_level or white_level_of(identities),
     )
     notes = [
@@ -62,9 +72,11 @@ def survey_anew(sequence: TaskSequence, data: Data) -> Surveyed:
     return Surveyed(survey, file_of(part), notes)
 
 
-def _trained_on(groups: np.ndarray, tasks: np.ndarray, is_test: np.ndarray, count: int) -> list[int]:
+def _trained_on(
+    groups: np.ndarray, tasks: np.ndarray, used: np.ndarray, is_test: np.ndarray, count: int
+) -> list[int]:
     _, group_of = np.unique(groups, return_inverse=True)
     first_trained = np.full(len(groups), count)
-    np.minimum.at(first_trained, group_of[~is_test], tasks[~is_test])
+    np.minimum.at(first_trained, group_of[used], tasks[used])
     since = np.maximum(first_trained[group_of], tasks)[is_test]
     return np.bincount(since, minlength=count)[:count].cumsum().tolist()

@@ -12,7 +12,7 @@ from functools import cache
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -29,7 +29,7 @@ from clt.store.run_folder import RunFolder
 from clt.store.sweep_folder import SweepFolder
 from clt.ui.console import say
 from clt.ui.interruption import plain_endings
-from clt.ui.progress import PlainProgress
+from clt.ui.sweep_progress import SentProgress, SweepProgress, shown_sweep
 from clt.workflows import runs
 from clt.workflows.plan import open_sequence
 from clt.workflows.sharing import settings_signature
@@ -87,54 +87,87 @@ def finish_sweep(folder: SweepFolder, changes: Changes) -> list[Member]:
             run.path.mkdir(parents=True, exist_ok=True)
             run.write_recipe(Recipe(**upgraded_settings(member.recipe)))
     say(f"Training {len(waiting)} of the {len(members)} runs in {folder.path}")
-    # A fork server imports torch once for all members, and has not touched a GPU.
-    context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
-    context.set_forkserver_preload([__name__, "torch._dynamo"])
-    free, failed = _devices(members, changes), []
-    running: dict[BaseProcess, tuple[Member, str | None]] = {}
-
-    @cache
-    def donor(base: str) -> Path | None:
-        alike = (folder.run_of(each) for each in members if each.base == base)
-        return next((each.path for each in alike if each.finished_tasks()), None)
-
-    try:
-        while waiting or running:
-            donor.cache_clear()
-            for member in list(waiting):
-                if not free:
-                    break
-                if not (base := donor(member.base)) and any(
-                    each.base == member.base for each, _ in running.values()
-                ):
-                    continue  # another run is training this one's task 0
-                device = free.pop(0)
-                placed = (
-                    replace(changes, assignments=[*changes.assignments, f"device={device}"])
-                    if device
-                    else changes
-                )
-                process = context.Process(
-                    target=_train,
-                    args=(folder.run_of(member).path, _title(member), base, placed, folder.features),
-                )
-                process.start()
-                running[process] = member, device
-                waiting.remove(member)
-            wait([process.sentinel for process in running], timeout=1)
-            for process in [each for each in running if not each.is_alive()]:
-                member, device = running.pop(process)
-                free.append(device)
-                if process.exitcode:
-                    failed.append(member)
-                    say(f"{_title(member)}failed, with exit code {process.exitcode}. The others go on.")
-    finally:
-        for process in running:
-            process.terminate()
-        for process in running:
-            process.join()
+    with shown_sweep(len(waiting)) as progress:
+        failed = _Schedule(folder, members, changes, progress).run(waiting)
     shutil.rmtree(folder.features, ignore_errors=True)
     return failed
+
+
+class _Running(NamedTuple):
+    process: BaseProcess
+    member: Member
+    device: str | None
+
+
+class _Schedule:
+    """Starts a run whenever a device is free. A run's pipe closes when its process ends."""
+
+    def __init__(
+        self, folder: SweepFolder, members: list[Member], changes: Changes, progress: SweepProgress
+    ) -> None:
+        self.folder, self.members, self.changes, self.progress = folder, members, changes, progress
+        # A fork server imports torch once for all members, and has not touched a GPU.
+        self.context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+        self.context.set_forkserver_preload([__name__, "torch._dynamo"])
+        self.free, self.failed = _devices(members, changes), list[Member]()
+        self.running: dict[Any, _Running] = {}
+
+    def run(self, waiting: list[Member]) -> list[Member]:
+        try:
+            while waiting or self.running:
+                self._start_some(waiting)
+                pipe: Any
+                for pipe in wait(list(self.running), timeout=1):
+                    try:
+                        self.progress.receive(pipe, pipe.recv())
+                    except (EOFError, OSError):
+                        self._end(pipe)
+                for pipe, each in list(self.running.items()):
+                    if not each.process.is_alive() and not pipe.poll():  # a killed run's workers hold it open
+                        self._end(pipe)
+        finally:
+            for each in self.running.values():
+                each.process.terminate()
+            for each in self.running.values():
+                each.process.join()
+        return self.failed
+
+    def _start_some(self, waiting: list[Member]) -> None:
+        donor = cache(self._donor)
+        for member in list(waiting):
+            if not self.free:
+                break
+            is_begun = any(each.member.base == member.base for each in self.running.values())
+            if (base := donor(member.base)) or not is_begun:  # otherwise it waits for that run's task 0
+                self._start(member, base, self.free.pop(0))
+                waiting.remove(member)
+
+    def _donor(self, base: str) -> Path | None:
+        alike = (self.folder.run_of(each) for each in self.members if each.base == base)
+        return next((each.path for each in alike if each.finished_tasks()), None)
+
+    def _start(self, member: Member, base: Path | None, device: str | None) -> None:
+        changes = replace(
+            self.changes, assignments=[*self.changes.assignments, *[f"device={device}"] * bool(device)]
+        )
+        ours, theirs = self.context.Pipe(duplex=False)
+        progress = SentProgress(_title(member), theirs, bool(self.progress.live))
+        arguments = self.folder.run_of(member).path, progress, base, changes, self.folder.features
+        (process := self.context.Process(target=_train, args=arguments)).start()
+        theirs.close()
+        self.running[ours] = _Running(process, member, device)
+
+    def _end(self, pipe: Any) -> None:
+        self.running[pipe].process.join()
+        process, member, device = self.running.pop(pipe)
+        pipe.close()
+        self.free.append(device)
+        if process.exitcode:
+            self.failed.append(member)
+            self.progress.print(
+                f"{_title(member)}failed, with exit code {process.exitcode}. The others go on."
+            )
+        self.progress.end(pipe)
 
 
 def _devices(members: list[Member], changes: Changes) -> list[str | None]:
@@ -149,16 +182,16 @@ def _title(member: Member) -> str:
     return f"[{member.name}, seed {member.seed}] "
 
 
-def _train(path: Path, title: str, base: Path | None, changes: Changes, features: Path) -> None:
+def _train(path: Path, progress: SentProgress, base: Path | None, changes: Changes, features: Path) -> None:
     def stop_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os.kill(os.getpid(), signal.SIGTERM)
 
     own()
-    with plain_endings(title):
+    with plain_endings(progress.prefix):
         threading.Thread(target=stop_with_parent, daemon=True).start()
         folder = RunFolder(path)
         loaded = folder.recipe(changes.assignments, changes.data, changes.plugin_files)
         donor = RunFolder(base) if base else None
-        runs.resume(folder, loaded, PlainProgress(title), possible_base=donor, shared_features=features)
+        runs.resume(folder, loaded, progress, possible_base=donor, shared_features=features)

@@ -70,6 +70,7 @@ class AANet(Plugin):
 
     roles = ("growth",)
     first_task_options = ()
+    not_online = "it trains its aggregation weights between epochs"
 
     aggregation_lr: NonNegativeFloat = 1e-3
     """The learning rate of the blending weights. At 0 they stay at one half."""

@@ -58,6 +58,8 @@ class BiC(DistillingPlugin):
     roles = ("head",)
     min_exemplars = 2
     first_task_options = ("held_out",)
+    not_online = "it holds images out of the stream for its correction"
+    not_in_domains = "it corrects the bias towards new classes, and a domain brings none"
 
     held_out: float = Field(default=0.1, gt=0, le=0.5)
     """The share of each class's exemplars that is kept for the correction."""

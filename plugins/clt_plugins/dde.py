@@ -23,6 +23,7 @@ class DDE(Plugin):
 
     replaces = ("classification_loss",)
     first_task_options = ()
+    not_online = "it finds each image's neighbours among all of the task's images"
 
     neighbours: PositiveInt = 10
     """K: 10 on CIFAR and ImageNet-100, and 1 on ImageNet-1K."""

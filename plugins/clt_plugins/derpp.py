@@ -22,7 +22,7 @@ from clt.api import (
 LOGITS, KNOWN, OWNERS = "derpp_logits", "derpp_known", "derpp_owners"
 """Each exemplar's stored logits; how many classes there were then; and its label and rank."""
 SLOTS = "derpp_slots"
-"""During a task: which row of those belongs to each sample."""
+"""During a task: which row of those belongs to each sample, or -1 if none does."""
 
 
 class DERPlusPlus(Plugin):
@@ -41,7 +41,7 @@ class DERPlusPlus(Plugin):
         if task.old:
             slots = {tuple(owner): row for row, owner in enumerate(learner.state[OWNERS].tolist())}
             owners = zip(task.samples.labels.tolist(), task.samples.ranks.tolist(), strict=True)
-            learner.state[SLOTS] = torch.tensor([slots.get(owner, 0) for owner in owners])
+            learner.state[SLOTS] = torch.tensor([slots.get(owner, -1) for owner in owners])
 
     @hookimpl
     def plan_phases(self, task: Task, phases: list[Phase]) -> None:
@@ -65,7 +65,7 @@ class DERPlusPlus(Plugin):
         slots = state[SLOTS][step.batch.rows]
         existed = torch.arange(old, device=slots.device) < state[KNOWN][slots, None]
         squares = existed * (step.student.logits[:, :old] - state[LOGITS][slots]).square()
-        return {"logits": self.alpha * masked_mean(squares.sum(1) / existed.sum(1), step.batch.is_memory)}
+        return {"logits": self.alpha * masked_mean(squares.sum(1) / existed.sum(1), slots >= 0)}
 
     @hookimpl
     def finish_task(self, task: Task, learner: Learner, exemplars: Samples) -> None:

@@ -28,6 +28,8 @@ class EASE(MaskingPlugin):
 
     roles = ("head", "growth", "adapting")
     per_class = ("gaussian_*",)
+    not_online = "it reads the task's images again for their statistics"
+    not_in_domains = "it gives each class the subspace of one task"
 
     width: PositiveInt = 64
     """Of each adapter's bottleneck."""

@@ -12,6 +12,7 @@ class EWC(Plugin):
 
     roles = ("growth",)  # a weight needs a past to be held to
     first_task_options = ()
+    not_online = "it measures the Fisher information in a second pass"
 
     weight: NonNegativeFloat = 8.0
     """Lambda, for the Fisher information of single images: PyCIL's 1,000 over its batch size."""

@@ -22,6 +22,7 @@ class FeTrIL(Frozen):
     """FeTrIL: on a frozen backbone, new classes' features stand in for old ones, moved to their means."""
 
     per_class = ("gaussian_*",)
+    not_online = "its head makes many passes over the task's features"
 
     epochs: PositiveInt = 50
     """Passes of the head over the real and the moved features."""

@@ -26,6 +26,7 @@ class Foster(Plugin):
     roles = ("head", "growth", "backbones")
     min_exemplars = 1
     first_task_options = ()
+    not_online = "it compresses its two networks in further passes"
 
     boosting_beta: float = Field(default=0.94, ge=0, lt=1)
     """Beta of the effective numbers that align the pair's logits."""

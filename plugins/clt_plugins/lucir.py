@@ -24,6 +24,10 @@ class Lucir(Plugin):
     imprint: bool = True
     """Start each new class's weights at its mean feature."""
 
+    @property
+    def not_online(self) -> str:  # type: ignore[override]
+        return "imprinting reads a class's images in advance; set plugins.lucir.imprint=false" * self.imprint
+
     @hookimpl
     def build_model(self, learner: Learner) -> None:
         learner.use_cosine_head()

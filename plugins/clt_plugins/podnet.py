@@ -46,6 +46,7 @@ class PODNet(Plugin):
 
     roles = ("head",)
     first_task_options = ("proxies",)
+    not_online = "it clusters all of a class's images before it trains on them"
 
     proxies: PositiveInt = 10
     """For each class."""

@@ -27,6 +27,7 @@ class SLCA(MaskingPlugin):
     """SLCA: the backbone learns slowly, and the head is aligned on draws from each class's Gaussian."""
 
     per_class = ("gaussian_*", WEIGHT, BIAS)
+    not_online = "it reads the task's images again for their statistics"
 
     slow: PositiveFloat = 0.01
     """The backbone's learning rate, as a multiple of the head's. Adapters learn at the head's."""

@@ -26,6 +26,7 @@ class SSIAT(MaskingPlugin):
 
     roles = ("head", "adapting")
     per_class = ("gaussian_*",)
+    not_online = "it reads the task's images again for their statistics"
 
     width: PositiveInt = 64
     """Of the adapter's bottleneck."""

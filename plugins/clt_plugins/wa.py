@@ -8,6 +8,7 @@ class WA(DistillingPlugin):
 
     roles = ("head",)
     first_task_options = ("non_negative",)
+    not_in_domains = "it aligns new classes with old ones, and a domain brings none"
 
     non_negative: bool = True
     """Clip the class weights at 0 after each step, so that a longer row means larger logits."""
