@@ -11,6 +11,7 @@ import typer
 from benchmarks import ceilings, growth, kept, on_gpu, parts, races, record, scaling
 from benchmarks.bench import Bench, Row
 from benchmarks.bursts import bursts
+from benchmarks.commands import commands
 from benchmarks.photos import phone_photos, three_deliveries
 from benchmarks.time_to_accuracy import fast_cifar100
 from clt.errors import unknown
@@ -18,6 +19,7 @@ from clt.runtime import process
 
 ON_CPU = [races.mini, races.resnet32, races.resnet18, races.avx512, races.avx2, races.papers]
 ON_CPU += [
+    races.online,
     fast_cifar100,
     ceilings.ceilings,
     parts.jpeg,
@@ -34,6 +36,7 @@ ON_CPU += [
     kept.trust,
     kept.many_classes,
     kept.many_deliveries,
+    commands,
     scaling.two_ranks,
     scaling.many_runs,
 ]

@@ -65,4 +65,11 @@ def papers(bench: Bench) -> Iterator[Row]:
     yield bench.race("LongShortTerm + MDA, ResNet-32", lst, ["plain-lst"], 2)
 
 
-WITH_AVALANCHE = [resnet32, resnet18, avx2]
+def online(bench: Bench) -> Iterator[Row]:
+    """The stream's first two tasks. Both sides are scored only at a task's end."""
+    share = f"data.root={bench.cifar}", "device=cpu", "scenario={classes: 10, evaluations: 1}"
+    bench.workers["avalanche-online"] = 0  # it would start them anew for every ten images
+    yield bench.race("Online replay", Work("online_cifar100", share), ["avalanche-online"], 2)
+
+
+WITH_AVALANCHE = [resnet32, resnet18, avx2, online]

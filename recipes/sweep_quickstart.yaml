@@ -1,9 +1,11 @@
-description: Replay, iCaRL and LUCIR over three seeds, on the shipped sample. A few minutes on two cores.
+description: Five methods over three seeds, on the shipped sample. A few minutes on two cores.
 extends: quickstart
 plugins: {lucir: null, bimeco: null}
 sweep:
   seeds: [0, 1, 2]
   variants:
     - {name: Replay, plugins.replay: {}}
+    - {name: ER-ACE, plugins.er_ace: {}}
     - {name: iCaRL, plugins.icarl: {}}
     - {name: LUCIR, plugins.lucir: {}}
+    - {name: LUCIR + BiMeCo, plugins: {lucir: {}, bimeco: {}}}

@@ -9,6 +9,7 @@ from clt.recipe.loading import load_recipe
 RIVALS = {
     "plain": "plain:PlainLoop",
     "avalanche": "with_avalanche:AvalancheLoop",
+    "avalanche-online": "with_avalanche:AvalancheOnline",
     "plain-bimeco": "papers:PlainBiMeCo",
     "plain-lst": "papers:PlainLongShortTerm",
 }

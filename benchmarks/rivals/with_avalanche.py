@@ -8,10 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from avalanche.benchmarks import nc_benchmark
+from avalanche.benchmarks.scenarios import split_online_stream
 from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.training import Naive
-from avalanche.training.plugins import EvaluationPlugin, LRSchedulerPlugin, SupervisedPlugin
-from avalanche.training.storage_policy import HerdingSelectionStrategy
+from avalanche.training.plugins import EvaluationPlugin, LRSchedulerPlugin, ReplayPlugin, SupervisedPlugin
+from avalanche.training.storage_policy import HerdingSelectionStrategy, ReservoirSamplingBuffer
 from torch import nn
 
 from benchmarks.rivals.data import Images
@@ -46,10 +47,9 @@ class Features(nn.Module):
 
 
 class AvalancheLoop(PlainLoop):
-    def run(self) -> dict[str, Any]:
-        tasks, network, accuracies = self.tasks, self.network, []
-        self.exemplars: list[Any] = []
-        scenario = nc_benchmark(
+    def scenario(self) -> Any:
+        tasks = self.tasks
+        return nc_benchmark(
             *(Images(items, None) for items in (tasks.train, tasks.test)),
             n_experiences=len(tasks.classes),
             task_labels=False,
@@ -58,6 +58,10 @@ class AvalancheLoop(PlainLoop):
             train_transform=tasks.train_transform,
             eval_transform=tasks.test_transform,
         )
+
+    def run(self) -> dict[str, Any]:
+        tasks, network, scenario, accuracies = self.tasks, self.network, self.scenario(), []
+        self.exemplars: list[Any] = []
         for index, (self.new, experience) in enumerate(
             zip(tasks.classes, scenario.train_stream, strict=True)
         ):
@@ -81,6 +85,32 @@ class AvalancheLoop(PlainLoop):
                 data = data.subset([row for row, target in enumerate(data.targets) if target == label])
                 ranked = herding.make_sorted_indices(strategy, data.eval())
                 self.exemplars.append(data.subset(ranked[: self.recipe.memory.quota(1)]))
+            (accuracy,) = strategy.eval(scenario.test_stream[: index + 1], num_workers=self.workers).values()
+            accuracies.append(100 * accuracy)
+        return {"accuracy": fmean(accuracies), "history": []}
+
+
+class AvalancheOnline(AvalancheLoop):
+    """Online replay as Avalanche's own examples have it: one small experience for each batch."""
+
+    def run(self) -> dict[str, Any]:
+        schedule, scenario, accuracies = self.recipe.train, self.scenario(), []
+        self.network.grow(self.tasks.classes[-1].stop, self.device)
+        buffer = ReservoirSamplingBuffer(self.recipe.memory.total)
+        strategy = Naive(
+            model=self.network,
+            optimizer=optimizer_for(self.network.parameters(), schedule)[0],
+            criterion=nn.CrossEntropyLoss(),
+            train_mb_size=schedule.batch_size,
+            train_epochs=self.recipe.scenario.updates,
+            eval_mb_size=128,
+            device=self.device,
+            plugins=[ReplayPlugin(buffer.max_size, storage_policy=buffer)],
+            evaluator=EvaluationPlugin(accuracy_metrics(stream=True), loggers=[]),
+        )
+        for index, experience in enumerate(scenario.train_stream):
+            stream = split_online_stream([experience], experience_size=schedule.batch_size)
+            strategy.train(stream, num_workers=self.workers)
             (accuracy,) = strategy.eval(scenario.test_stream[: index + 1], num_workers=self.workers).values()
             accuracies.append(100 * accuracy)
         return {"accuracy": fmean(accuracies), "history": []}

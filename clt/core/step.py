@@ -109,6 +109,8 @@ class Step:
 
     def gradient(self, loss: Tensor, module: nn.Module) -> Tensor:
         """The loss's gradient for all of a module's parameters, end to end, in a phase that only measures."""
-        parts = torch.autograd.grad(loss, list(module.parameters()), materialize_grads=True)
+        free = [each for each in module.parameters() if each.requires_grad]
+        found = dict(zip(free, torch.autograd.grad(loss, free, materialize_grads=True), strict=True))
+        parts = (found[each] if each in found else torch.zeros_like(each) for each in module.parameters())
         distributed.average([flat := torch.cat([part.flatten() for part in parts])])
         return flat

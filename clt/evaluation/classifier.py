@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from clt.method.building import restore_learner
 from clt.method.method import Method
 from clt.method.plugins import Plugins
 from clt.models.folding import features_in
 from clt.models.learner import Learner
-from clt.runtime.randomness import WithoutDraws
 from clt.store.task_folder import TaskFolder
 
 
@@ -30,7 +31,7 @@ class Classifier(nn.Module):
         branch, backbone = saved.locate(name)
         plugins = next(each.plugins for each in method.branches(saved.manifest.task) if each.name == branch)
         # Another plugin might draw numbers that it does not save, after those of the weights.
-        with WithoutDraws() if method.is_closed_form else nullcontext():
+        with _WithoutDraws() if method.is_closed_form else nullcontext():
             learner = restore_learner(method, plugins, device, saved.manifest.tasks, saved.model(branch))
         kept = [backbone] if backbone else learner.answering
         learner.set_backbones({each: learner.backbones[each] for each in kept}, kept)
@@ -57,3 +58,14 @@ class Classifier(nn.Module):
             replaced = None if head_alone else self.plugins.call("classify", **arguments)
             answers.append(logits if replaced is None else replaced)
         return torch.stack(answers).mean(dim=0)
+
+
+class _WithoutDraws(TorchFunctionMode):
+    """Skips the random start of weights that a file is about to replace."""
+
+    SKIPPED = ("uniform_", "normal_", "erfinv_", "kaiming_uniform_", "trunc_normal_")
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        if function.__name__ in self.SKIPPED:
+            return arguments[0] if arguments else options["tensor"]
+        return function(*arguments, **(options or {}))

@@ -2,11 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import torch
-from torch.overrides import TorchFunctionMode
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,8 @@ class Seeds:
 
     def seed_torch(self, purpose: str) -> None:
         """Seeds torch's global generators, which weight initialisation and dropout draw from."""
+        import torch  # planning tasks, and so a report, needs none
+
         torch.manual_seed(self._seed(purpose))
 
     def _seed(self, purpose: str) -> int:
@@ -34,14 +33,3 @@ def cycle(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draws `count` of `rows` in shuffled passes: none comes twice before all have come once."""
     passes = max(1, -(-count // len(rows)))
     return rng.permuted(np.tile(rows, (passes, 1)), axis=1).ravel()[:count]
-
-
-class WithoutDraws(TorchFunctionMode):
-    """Skips the random start of weights that a file is about to replace."""
-
-    SKIPPED = ("uniform_", "normal_", "erfinv_", "kaiming_uniform_", "trunc_normal_")
-
-    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
-        if function.__name__ in self.SKIPPED:
-            return arguments[0] if arguments else options["tensor"]
-        return function(*arguments, **(options or {}))

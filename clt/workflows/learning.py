@@ -79,7 +79,8 @@ def _is_new(folder: RunFolder) -> bool:
 
 def _new_method(recipe: str | None, assignments: Sequence[str]) -> Method:
     loaded = load_recipe(recipe or DEFAULT_RECIPE, assignments)
-    without_data = loaded.recipe.with_changes({"data": {"root": None, "download": None}, "published": None})
+    unused = {"data": {"root": None, "download": None}, "scenario.domains": None, "published": None}
+    without_data = loaded.recipe.with_changes(unused)
     return Method(without_data, loaded.places)
 
 

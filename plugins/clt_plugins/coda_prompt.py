@@ -15,6 +15,7 @@ class Components(Prompted):
 
     def __init__(self, vit: Any, pretrained: bool, blocks: int, components: int, length: int) -> None:
         super().__init__(vit, pretrained)
+        self.check_depth(blocks)
         self.shape, self.length = (blocks, components), length
         self.prompts, self.keys, self.attentions = nn.ParameterList(), nn.ParameterList(), nn.ParameterList()
         self.add_components()

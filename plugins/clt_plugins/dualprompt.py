@@ -25,6 +25,7 @@ class DualPrompts(Prompted):
 
     def __init__(self, vit: Any, pretrained: bool, general: int, expert: int, length: int) -> None:
         super().__init__(vit, pretrained)
+        self.check_depth(general + expert)
         self.general = nn.Parameter(_uniform(general, 2, length, self.width))
         self.experts = nn.ParameterList([_uniform(expert, 2, length, self.width)])
         self.keys = nn.ParameterList([_uniform(1, self.width)])

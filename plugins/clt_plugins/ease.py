@@ -44,13 +44,11 @@ class EASE(MaskingPlugin):
 
     @hookimpl
     def grow_model(self, learner: Learner, task_index: int) -> None:
-        inners = {name: cast(Passes, each).inner for name, each in learner.backbones.items()}
-        for inner in inners.values():
-            add_adapters(vit_of(inner, "ease"), self.width)
-        learner.set_backbones(
-            {name: Passes(each, [*range(task_index + 1)]) for name, each in inners.items()}, learner.answering
-        )
-        learner.head.widen(inner.width)
+        for passes in (cast(Passes, each) for each in learner.backbones.values()):
+            add_adapters(vit_of(passes, "ease"), self.width)
+            passes.choices.append(task_index)
+            passes.width += passes.inner.width
+        learner.head.widen(passes.inner.width)
 
     @hookimpl
     def before_task(self, task: Task, learner: Learner) -> None:

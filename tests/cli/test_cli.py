@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import pytest
+import torch
 import yaml
 from filelock import FileLock
 from helpers import Recorder, Stopped, assert_same_tensors, metrics_of, train, write_folders
 from safetensors.torch import load_file
 
+import clt as package
 from clt.recipe.shipped import shipped_recipes
 from clt.store import folder as folders
 
@@ -195,3 +197,43 @@ def test_quick_commands_import_no_torch(tmp_path, arguments):
     imported = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}
     assert "typer" in imported
     assert "torch" not in imported
+
+
+def test_a_sweep_shows_its_time_left_and_its_lines_fit_eighty_columns(recipe):
+    command = [
+        sys.executable,
+        "-m",
+        "clt",
+        "run",
+        recipe("bimeco", **{"scenario.classes": 5}),
+        "--seeds",
+        "0,1",
+    ]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (
+        "1 of 2 runs have ended, about 0:00:" in shown.stderr and "short/bimeco.consolidation" in shown.stderr
+    )
+    lines = (line for line in (shown.stderr + shown.stdout).splitlines() if "runs/" not in line)
+    assert max(map(len, lines)) <= 80
+    environment = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
+    live = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+    assert "━" in live and "0 of 2 runs have ended, about" in live
+
+
+def test_a_plugin_in_a_file_is_described(clt, tmp_path):
+    source = 'from clt.api import Plugin\nclass Mine(Plugin):\n "Does little."\n'
+    source += ' weight: float = 0.25\n "How much."\n'
+    (tmp_path / "mine.py").write_text(source)
+    shown = clt("plugins", "mine.py").out
+    assert all(words in shown for words in ("Does little.", "weight", "0.25", "How much."))
+    assert "no such Python file" in clt("plugins", "other.py", code=2).err
+
+
+def test_a_loaded_run_gives_its_features_its_module_and_its_metrics(recipe, data):
+    loaded, files = package.load(package.run(recipe(), "run")), sorted(data.glob("test/*/0.png"))
+    features, logits = loaded.features(files), loaded.module(loaded.inputs(files))
+    torch.testing.assert_close(loaded.module.learner.head(features)[1], logits, atol=1e-4, rtol=1e-4)
+    assert [loaded.classes[at] for at in logits.argmax(1)] == [
+        each["label"] for each in loaded.predict(files)
+    ]
+    assert loaded.metrics["accuracy"].to_pylist() == [each["accuracy"] for each in metrics_of("run")["tasks"]]

@@ -13,6 +13,13 @@ import numpy as np
 import pytest
 from helpers import EVERY_METHOD, metrics_of, train, write_folders, write_recipe
 from PIL import Image
+from safetensors.torch import load_file
+from scipy import stats
+
+from clt.cli.report import COLUMNS_HELP
+from clt.report.columns import COLUMNS
+from clt.report.pairing import paired
+from clt.report.styles import method_styles
 
 ODD = "=_a $x$ <b>[red]&|"
 
@@ -99,7 +106,7 @@ def test_names_stay_text_in_every_table(clt, runs):
     assert next(csv.DictReader(io.StringIO(clt("report", runs, "--csv").out)))["name"] == f"'{ODD}"
     assert r"| =\_a \$x\$ \<b\>\[red\]\&\| |" in clt("report", runs, "--markdown").out
     latex = clt("report", runs, "--latex").out
-    assert r"=\_a \$x\$ \textless{}b\textgreater{}{[}red]\&\textbar{} & 0 &" in latex
+    assert r"=\_a \$x\$ \textless{}b\textgreater{}{[}red]\&\textbar{} & " in latex
     assert r"$\pm$" in latex
 
 
@@ -142,3 +149,69 @@ def test_a_table_needs_neither_torch_nor_matplotlib(runs):
     assert not {"torch", "matplotlib"} & {
         line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()
     }
+
+
+def test_costs_and_transfer_are_columns_and_each_seed_has_its_figures(clt, runs):
+    assert all(name in COLUMNS_HELP for name in COLUMNS)
+    twin, plain = json.loads(clt("report", runs, "--json", "--columns", "flops").out)
+    run, first = runs / "plain-seed0", plain["by_seed"][0]
+    matrix = metrics_of(run)["accuracy_matrix"]
+    assert first["backward_transfer"] == pytest.approx(matrix[1][0] - matrix[0][0])
+    assert first["trainable_parameters"] == plain["parameters"] < twin["trainable_parameters"]["mean"]
+    exemplars = sum(len(load_file(each)["images"]) for each in run.glob("*/memory.safetensors"))
+    assert first["memory_mb"] == (exemplars + (run / "task-001/main.safetensors").stat().st_size) / 1e6
+    # ResNet-8 at 16 pixels: the stem, three blocks with two shortcuts, and a head for five classes.
+    products = 256 * 16 * 9 * (3 + 32) + 64 * 32 * (9 * 48 + 16) + 16 * 64 * (9 * 96 + 32) + 64 * 5
+    assert first["flops"] == 2 * products
+    row = list(csv.DictReader(io.StringIO(clt("report", runs, "--csv").out)))[1]
+    assert float(row["final_accuracy_seed_2"]) == metrics_of(runs / "plain-seed2")["tasks"][-1]["accuracy"]
+    shown = clt("report", runs, "--columns", ",".join(COLUMNS)).out
+    assert "FLOPs" in shown and max(map(len, shown.splitlines())) <= 80
+    assert "'memory'" in clt("report", runs, "--columns", "memry", code=2).err
+
+
+def test_the_paired_test_matches_seeds_and_says_when_there_are_too_few(clt, runs):
+    ours, theirs = {0: 61.0, 1: 64.5, 2: 62.0, 9: 0.0}, {2: 60.0, 1: 62.0, 0: 59.5}
+    found, gaps = paired(ours, theirs), np.array([1.5, 2.5, 2.0])
+    margin = 4.302653 * gaps.std(ddof=1) / 3**0.5
+    assert (found.pairs, found.low, found.high) == pytest.approx((3, 2 - margin, 2 + margin))
+    assert (found.verdict, paired(theirs, ours).verdict) == ("higher", "lower")
+    assert found.p == pytest.approx(stats.ttest_rel([61, 64.5, 62], [59.5, 62, 60]).pvalue)
+    assert paired(ours, theirs | {0: 63.0}).verdict == "unclear"
+    assert paired({0: 2, 1: 2, 2: 2}, {0: 1, 1: 1, 2: 1}).p is None
+    assert "too few seeds" in clt("report", runs, "--against", "plain").out
+    against = json.loads(clt("report", runs, "--against", "plain", "--json").out)[0]["against"]
+    assert (against["pairs"], against["baseline"], against["p"]) == (1, "plain", None)
+
+
+def test_twelve_methods_differ_in_colour_and_in_marker_and_keep_their_styles():
+    names = [f"method {at}" for at in range(12)]
+    styles = method_styles(names)
+    assert [len({each[key] for each in styles.values()}) for key in ("color", "marker")] == [12, 12]
+    assert method_styles(reversed(names)) == styles
+    assert method_styles(["LUCIR"])["LUCIR"] == method_styles(["Replay", "LUCIR"])["LUCIR"]
+
+
+@pytest.mark.parametrize(
+    ("names", "shared"),
+    [
+        (["lucir-order1", "lucir-order2"], "lucir"),
+        (["x, order=1", "x, order=2"], "x"),
+        (["a", "b"], "replay"),
+    ],
+)
+def test_a_row_over_orders_is_named_for_what_its_runs_share(clt, recipe, names, shared):
+    for order, name in enumerate(names):
+        train(recipe("replay", **{"train.epochs": 0, "scenario.first": 7}), name, f"scenario.order={order}")
+    assert json.loads(clt("report", *names, "--over-orders", "--json").out)[0]["name"] == shared
+    assert "0 in 2 orders" in clt("report", *names, "--over-orders").out
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("columns", ["average,final,forgetting", ",".join(COLUMNS)])
+def test_the_latex_table_fits_one_of_two_columns(clt, runs, columns):
+    table = clt("report", runs, "--latex", "--columns", columns, "--against", "plain").out
+    opening = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}\begin{table}"
+    Path("paper.tex").write_text("\n".join([opening, table, r"\end{table}\end{document}"]))
+    command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
+    assert "Overfull" not in subprocess.run(command, check=True, capture_output=True, text=True).stdout

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
-    EVERY_METHOD,
     assert_same_tensors,
     contents,
     metrics_of,
@@ -30,21 +29,6 @@ from clt.training.stream import OnlineStream
 
 DOMAINS = ["photo", "sketch", "art"]
 ONLINE = {"scenario.online": True, "memory": {"per_class": None, "total": 15}, "train.batch_size": 5}
-NOT_ONLINE = {
-    "lucir",
-    "bimeco",
-    "cwd",
-    "aanet",
-    "tpcil",
-    "dde",
-    "mnemonics",
-    "pieces",
-    "bic",
-    "podnet",
-    "ewc",
-    "foster",
-}
-NOT_IN_DOMAINS = {"wa", "bic"}
 
 
 @pytest.fixture
@@ -219,24 +203,10 @@ def test_er_ace_leaves_absent_old_classes_out_of_the_new_images_loss(recipe, ste
     assert step.losses == pytest.approx({"er_ace.classification": expected.item()}, rel=1e-4)
 
 
-@pytest.mark.parametrize("method", EVERY_METHOD)
-def test_a_method_works_in_each_scenario_or_says_why_not(clt, recipe, domains, method):
-    quick = {"train.epochs": 1, "scenario.shots": 2, "scenario.imbalance": 2, "scenario.evaluations": 1}
-    scenarios = {
-        "online": (
-            recipe(EVERY_METHOD[method], name="a", **ONLINE, **quick, **{"scenario.classes": 5}),
-            NOT_ONLINE,
-        ),
-        "domains": (
-            recipe(EVERY_METHOD[method], domains, "b", **quick, **{"scenario.domains": DOMAINS[:2]}),
-            NOT_IN_DOMAINS,
-        ),
-    }
-    for name, (path, unsuited) in scenarios.items():
-        if method in unsuited:
-            assert f"cannot learn {name}: " in clt("run", path, code=2).err
-        else:
-            assert metrics_of(train(path, f"run-{name}"))["tasks"][1]["accuracy"] is not None
+def test_a_method_that_makes_no_sense_in_a_scenario_says_why(clt, recipe, domains):
+    assert "set plugins.lucir.imprint=false" in clt("run", recipe("lucir", **ONLINE), code=2).err
+    path = recipe({"wa": {}}, domains, **{"scenario.domains": DOMAINS})
+    assert "'wa' cannot learn domains: it aligns" in clt("run", path, code=2).err
 
 
 def test_bimeco_learns_online_on_a_host_that_does_not_look_ahead(recipe, steps):

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -143,10 +144,11 @@ def test_runs_spread_over_the_gpus_and_wait_for_their_base(recipe, clt, monkeypa
     """With pretend GPUs, and pretend processes that take three looks to finish."""
 
     class Process:
-        sentinel, exitcode = None, 0
+        exitcode = 0
 
         def __init__(self, target, args):
-            self.path, _, self.base, changes, _ = args
+            self.path, progress, self.base, changes, _ = args
+            self.pipe = os.dup(progress.connection.fileno())  # as a process would hold it
             self.device, self.looks = changes.assignments[-1], 0
 
         def start(self):
@@ -158,12 +160,15 @@ def test_runs_spread_over_the_gpus_and_wait_for_their_base(recipe, clt, monkeypa
             (self.path / "task-000").mkdir(exist_ok=True)
             return self.looks < 3
 
+        def join(self):
+            os.close(self.pipe)
+
     processes = []
     monkeypatch.setattr(sweeps.torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr(sweeps, "wait", lambda *_, **__: None)
+    monkeypatch.setattr(sweeps, "wait", lambda *_, **__: [])
     monkeypatch.setattr(sweeps.multiprocessing.get_context("forkserver"), "Process", Process)
     monkeypatch.setattr("clt.cli.sweeping.compare", lambda _: None)
-    monkeypatch.setattr("clt.cli.sweeping.print_comparison", lambda _: None)
+    monkeypatch.setattr("clt.report.formats.print_comparison", lambda _: None)
     clt("run", recipe(device="auto", sweep={"seeds": [0, 1], "grid": {"memory.per_class": [1, 2]}}))
     assert {each.device for each in processes} == {f"device=cuda:{index}" for index in range(3)}
     assert [each.base for each in processes] == [None, None, processes[0].path, processes[1].path]

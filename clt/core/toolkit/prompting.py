@@ -11,6 +11,7 @@ from clt.core.plugin import hookimpl
 from clt.core.step import Step
 from clt.core.task import Task
 from clt.core.toolkit.masking import MaskingPlugin
+from clt.errors import UserError
 from clt.models.backbone import Backbone, Encoding
 from clt.models.learner import Learner
 
@@ -35,6 +36,10 @@ class Prompted(Backbone):
         vit = self.vit
         tokens = vit.norm_pre(vit._pos_embed(vit.patch_embed(images)))
         return Encoding(self.query(tokens), []) if self.only_queries else self.prompted(tokens)
+
+    def check_depth(self, blocks: int) -> None:
+        if blocks > len(self.vit.blocks):
+            raise UserError(f"{blocks} blocks are to take prompts, but the ViT has {len(self.vit.blocks)}.")
 
     def prompted(self, tokens: Tensor) -> Encoding:
         raise NotImplementedError
