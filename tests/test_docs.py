@@ -1,6 +1,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ def small_world(tmp_path, monkeypatch, weights):
 
     def shrunk(name, layers):
         is_for_photos = any("patch_mean" in (layer.tree.get("plugins") or ()) for layer in layers)
-        return real(name, [*layers, frozen if is_for_photos else tiny])
+        has_domains = any("domains" in (layer.tree.get("scenario") or ()) for layer in layers)
+        return real(name, [*layers, frozen if is_for_photos else tiny, *[by_domain] * has_domains])
 
     months = {
         "january": ["mug", "plate", "tea pto"],
@@ -48,12 +50,15 @@ def small_world(tmp_path, monkeypatch, weights):
         Layer({"data": data, "model": {"backbone": "resnet8", "pretrained": False}}),
         loading.build_recipe,
     )
+    for seed, domain in enumerate(("photo", "sketch")):
+        photos(f"pacs/{domain}", dict.fromkeys("abcdefghi", 4), seed)
+    by_domain = Layer({"data": {"root": str(tmp_path / "pacs")}})
     frozen = Layer(
         {"model": {"backbone": "test_convnext", "weights": str(weights)}, "data": {"image_size": 72}}
     )
     tiny.tree["scenario"] = {"order": 1, "classes": 9, "first": 2, "increment": 1}
     tiny.tree["train"] = {"epochs": 1, "first_task": {"epochs": 1}}
-    tiny.tree["memory"] = {"per_class": 2}
+    tiny.tree["memory"] = {"total": 18}
     monkeypatch.setattr(loading, "build_recipe", shrunk)
     monkeypatch.setattr(sweep, "build_recipe", shrunk)
     monkeypatch.setattr(
@@ -67,7 +72,7 @@ def small_world(tmp_path, monkeypatch, weights):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if "\nclt " in "\n".join(["", *blocks(page, "sh")])],
+    [page for page in PAGES if any(blocks(page, kind) for kind in ("sh", "python", "yaml"))],
     ids=lambda page: page.name,
 )
 def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
@@ -80,6 +85,14 @@ def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
     ):
         small_world.tree["scenario"]["classes"] = 9 if "imagenet" in line else 3  # it is resumed at task 7
         clt(*shlex.split(line, comments=True)[1:])
+    for text in blocks(page, "yaml"):
+        Path("example.yaml").write_text(text)
+        shorter = ["--seeds", 0, "--set", "sweep.grid.memory.per_class=[5]"] * ("grid" in text)
+        if "relations" not in text:  # which has run by its own name
+            clt("run", "example.yaml", *shorter)
+    for line in re.findall(r"^python -m (benchmarks .*startup)", page.read_text(), re.MULTILINE):
+        command = [sys.executable, "-m", *line.replace("CIFAR100_DIR", str(tmp_path / "data")).split()]
+        assert "clt --help" in subprocess.check_output(command, cwd=ROOT, text=True)
     for code in blocks(page, "python"):
         exec(code, namespace := {"__name__": __name__})
         if "test_conformance" in namespace:
@@ -88,10 +101,7 @@ def test_a_pages_commands_and_code_run(page, small_world, clt, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_recipes_scripts_and_links_are_sound(page):
-    for text in blocks(page, "yaml"):
-        Path("example.yaml").write_text(text)
-        assert sweep.load_sweep("example.yaml", seeds=[0]).variants
+def test_a_pages_scripts_and_links_are_sound(page):
     for script in blocks(page, "bash"):
         subprocess.run(["bash", "-n"], input=script, text=True, check=True)
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
