@@ -51,14 +51,14 @@ def small_world(tmp_path, monkeypatch, weights):
         loading.build_recipe,
     )
     for seed, domain in enumerate(("photo", "sketch")):
-        photos(f"pacs/{domain}", dict.fromkeys("abcdefghi", 4), seed)
+        photos(f"pacs/{domain}", dict.fromkeys("abcdefghi", 12), seed)
     by_domain = Layer({"data": {"root": str(tmp_path / "pacs")}})
     frozen = Layer(
         {"model": {"backbone": "test_convnext", "weights": str(weights)}, "data": {"image_size": 72}}
     )
     tiny.tree["scenario"] = {"order": 1, "classes": 9, "first": 2, "increment": 1}
     tiny.tree["train"] = {"epochs": 1, "first_task": {"epochs": 1}}
-    tiny.tree["memory"] = {"total": 18}
+    tiny.tree["memory"] = {"total": 10}
     monkeypatch.setattr(loading, "build_recipe", shrunk)
     monkeypatch.setattr(sweep, "build_recipe", shrunk)
     monkeypatch.setattr(

@@ -1,6 +1,6 @@
-"""Finds each image's domain, in a `domain` column or among the folders above it."""
+"""Finds each image's domain, in a `domain` column or among the folders above its class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +9,35 @@ from clt.data.dataset import Split, class_name
 from clt.errors import UserError, unknown
 
 
-def domains_of(split: Split, names: Sequence[str], root: str) -> np.ndarray:
-    """Each row's position in `names`, or -1 for a row of another domain."""
+def find_domains(
+    splits: Mapping[str, Split], classes: Sequence[str], names: Sequence[str], root: Path
+) -> dict[str, np.ndarray]:
+    """For each split, each row's position in `names`, or -1. Every name must have training images."""
     position = {class_name(name): at for at, name in enumerate(names)}
-    found = _candidates(split, Path(root))
-    return np.array([next((position[each] for each in row if each in position), -1) for row in found], int)
-
-
-def refuse_empty_domains(train: Split, domains: np.ndarray, names: Sequence[str], root: str) -> None:
-    for at in np.setdiff1d(np.arange(len(names)), domains[train.labels >= 0]):
-        present = {name for row in _candidates(train, Path(root)) for name in row}
+    found = {name: _candidates(split, classes, root) for name, split in splits.items()}
+    present = {name for row in found["train"] for name in row}
+    for name in (name for name in position if name not in present):
         raise UserError(
-            f"scenario.domains: {unknown('domain', names[at], sorted(present))}",
+            f"scenario.domains: {unknown('domain', name, sorted(present))}",
             "A domain is a folder above the classes' folders, or a value of the column `domain`.",
         )
+    return {
+        name: np.array([next((position[each] for each in row if each in position), -1) for row in rows], int)
+        for name, rows in found.items()
+    }
 
 
-def _candidates(split: Split, root: Path) -> list[list[str]]:
+def _candidates(split: Split, classes: Sequence[str], root: Path) -> list[list[str]]:
     """For each row, the names that could be its domain, the likeliest first."""
+    rows, labels = np.arange(len(split.labels)), split.labels.tolist()
     if split.domains:
-        return [[class_name(name)] for name in split.domains()]
-    if split.scan or not isinstance(next(iter(split.read(np.arange(len(split.labels))[:1])), ""), str):
+        return [
+            [class_name(name)] * (label >= 0) for name, label in zip(split.domains(), labels, strict=True)
+        ]
+    if split.scan or not all(isinstance(each, str) for each in split.read(rows[:1])):
         raise UserError("The recipe has scenario.domains, but the data has no column `domain`.")
-    depth = len((root if root.is_dir() else root.parent).parts)
-    paths = split.read(np.arange(len(split.labels)))
-    return [[class_name(name) for name in Path(str(path)).parts[depth:-1]] for path in paths]
+    depth, found = len((root if root.is_dir() else root.parent).parts), []
+    for path, label in zip(split.read(rows), labels, strict=True):
+        folders = [class_name(name) for name in Path(str(path)).parts[depth:-1] if label >= 0]
+        found.append(folders[:-1] if folders and folders[-1] == classes[label] else folders)
+    return found

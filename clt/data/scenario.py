@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 import numpy as np
 
 from clt.data.dataset import Dataset, Labelled, Split, case_twins, class_name, left_out_notes
-from clt.data.domains import domains_of, refuse_empty_domains
+from clt.data.domains import find_domains
 from clt.data.subsets import kept_rows
 from clt.errors import UserError, some, unknown
 from clt.recipe.schema import Scenario
@@ -88,8 +89,7 @@ def plan_tasks(dataset: Dataset, scenario: Scenario, root: str = "") -> TaskSequ
 
 def _in_domains(sequence: TaskSequence, names: list[str], root: str) -> TaskSequence:
     splits = {"train": sequence.train, "test": sequence.test}
-    domains = {name: domains_of(split, names, root) for name, split in splits.items()}
-    refuse_empty_domains(sequence.train, domains["train"], names, root)
+    domains = find_domains(splits, sequence.classes, names, Path(root))
     first = sequence.train.keeping(domains["train"] == 0).counts(len(sequence.classes))
     if lacking := [name for name, count in zip(sequence.classes, first, strict=True) if not count]:
         raise UserError(
