@@ -47,6 +47,15 @@ def replays(monkeypatch):
     return calls
 
 
+def test_an_online_stream_with_a_short_last_batch_equals_eager_steps(recipe, install, tmp_path, replays):
+    install(eager=Eager)
+    online = *EXACT, "scenario.online=true", "memory.total=9", "train.batch_size=5"
+    train(recipe("er_ace"), tmp_path / "eager", *online, "plugins.eager={}")
+    train(recipe("er_ace"), tmp_path / "graphed", *online)
+    assert replays
+    assert_same_tensors(tmp_path / "eager", tmp_path / "graphed")
+
+
 @pytest.mark.parametrize("method", TRAINED.values(), ids=TRAINED)
 def test_a_replayed_graph_equals_eager_steps(recipe, install, tmp_path, replays, method):
     install(eager=Eager)

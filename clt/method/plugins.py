@@ -81,6 +81,11 @@ class Plugins:
     def capturable(self) -> bool:
         return all(plugin.capturable for plugin in self.by_name.values())
 
+    @property
+    def answers_midway(self) -> bool:
+        """False for a method whose way of answering is ready only at a task's end."""
+        return not (self.provider("classify") or self.provider("fit_head"))
+
     def provider(self, role: str) -> str | None:
         return self._holders.get(role)
 

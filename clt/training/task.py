@@ -151,8 +151,7 @@ class TaskTrainer:
         )
 
     def _score_midway(self, head_rows: list[range], learner: Learner, plugins: Plugins) -> float | None:
-        """None for a method whose way of answering is only ready at the task's end."""
-        if plugins.provider("classify") or plugins.provider("fit_head"):
+        if not plugins.answers_midway:
             return None
         with observing(learner):
             accuracy = score(Classifier(learner, plugins), head_rows, self.test)[None].metrics["accuracy"]

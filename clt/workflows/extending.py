@@ -20,17 +20,13 @@ from clt.workflows.plan import RunPlan, make_plan
 
 def with_classes(folder: RunFolder, loaded: LoadedRecipe, classes: int) -> LoadedRecipe:
     """The recipe of the run that was planned with so many classes from the start."""
-    if not folder.has_survey() or any(each.manifest.delivery for each in folder.records()):
+    survey = folder.survey() if folder.has_survey() else None
+    if not survey or any(each.manifest.delivery for each in folder.records()):
         raise UserError(f"{folder.path} has tasks from `clt learn`, which alone can add more.")
-    survey, scenario = folder.survey(), loaded.recipe.scenario
-    assert survey
-    if classes == (known := len(survey.classes)):
+    if classes == len(survey.classes):
         return loaded  # the same command again, after a stop
-    if reason := _why_not(scenario, known, classes):
-        raise UserError(f"{folder.path} cannot be extended to {classes} classes: {reason}.")
-    return replace(
-        loaded, recipe=loaded.recipe.with_changes({"scenario.classes": classes, "published": None})
-    )
+    changes = {"scenario.classes": classes, "published": None}
+    return replace(loaded, recipe=loaded.recipe.with_changes(changes))
 
 
 def _why_not(scenario: Scenario, known: int, classes: int) -> str | None:
@@ -48,10 +44,11 @@ def _why_not(scenario: Scenario, known: int, classes: int) -> str | None:
     return None
 
 
-def extended_plan(folder: RunFolder, method: Method) -> RunPlan:
+def extended_plan(before: Survey, method: Method, classes: int) -> RunPlan:
     """Surveys all of the data anew, and refuses it unless the run's classes are as they were."""
-    before, plan = folder.survey(), make_plan(method)
-    assert before
+    if reason := _why_not(method.recipe.scenario, len(before.classes), classes):
+        raise UserError(f"The run cannot be extended to {classes} classes: {reason}.")
+    plan = make_plan(method)
     for label, name in enumerate(before.classes):
         if _facts(before, label) != _facts(plan.survey, label):
             raise UserError(

@@ -82,9 +82,11 @@ def resume(
     run = None
     if method.recipe.data.root is not None and not (kept and kept[-1].manifest.delivery):
         progress.note(f"Reading the recipe's data, {method.recipe.data.root}")
-        survey = source.survey()
-        is_extended = survey and (method.recipe.scenario.classes or 0) > len(survey.classes)
-        plan = extended_plan(source, method) if is_extended else make_plan(method, survey, first)
+        survey, classes = source.survey(), method.recipe.scenario.classes
+        if survey and classes and classes != len(survey.classes):
+            plan, is_extended = extended_plan(survey, method, classes), True
+        else:
+            plan, is_extended = make_plan(method, survey, first), False
         run = RecipeRun(plan, progress)
         if task == finished == len(run.plan.tasks):
             raise _no_such_start(first, first - 1)

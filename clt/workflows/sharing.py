@@ -39,9 +39,10 @@ def settings_signature(method: Method) -> Tree:
         signature["memory"] = recipe.memory.model_dump() | {
             "set_by": method.plugins.provider("exemplar_quota")
         }
-    scenario = recipe.scenario.model_dump(exclude_defaults=True, exclude=LATER_TASKS)
-    if scenario:
-        signature["scenario"] = scenario | ({"reservoir": method.quota(1)} if recipe.scenario.online else {})
+    if scenario := recipe.scenario.model_dump(exclude_defaults=True, exclude=LATER_TASKS):
+        signature["scenario"] = scenario
+    if recipe.scenario.online:  # task 0 replays from its reservoir, and its history has its scores
+        scenario |= {"reservoir": method.quota(1), "scored_midway": method.plugins.answers_midway}
     is_forked = any(each.trained_as != branches[0].name for each in branches)
     is_undeclared = any(each.first_task_options is None for each in method.plugins.by_name.values())
     if is_forked or is_undeclared or broken_promises(method):
@@ -59,7 +60,7 @@ def first_task_signature(plan: RunPlan, runtime: Runtime) -> Tree:
         "classes": plan.sequence.classes[: first.stop],
         "images": hash_of([order, images])[:12],
     }
-    if WHOLE in signature:
+    if WHOLE in signature or plan.recipe.scenario.online:
         tests = [record.sha256 for record in plan.survey.splits["test"][: first.stop]]
         signature["data"]["test_images"] = hash_of(tests)[:12]
     return signature | {

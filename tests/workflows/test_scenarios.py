@@ -158,6 +158,14 @@ def test_an_online_run_resumes_exactly_and_scoring_it_midway_changes_nothing(clt
     assert sum(RunFolder(Path("whole")).record(3).manifest.reservoir) == 15
 
 
+def test_online_runs_share_task_0_only_if_it_would_be_the_same(clt, recipe):
+    train(recipe("replay", **ONLINE), "base")
+    path = recipe("er_ace", **ONLINE)
+    assert_same_tensors(train(path, "shared", base=Path("base")), train(path, "alone"))
+    assert "scenario.reservoir" in clt("run", path, "--base", "base", "--set", "memory.total=9", code=2).err
+    assert "scored_midway" in clt("run", recipe({"icarl": {}}, **ONLINE), "--base", "base", code=2).err
+
+
 def after_stream(tasks, capacity, seed):
     """The stream's positions that the reservoir ends with, and its contents after each task."""
     positions, labels, ranks = (np.empty(0, int) for _ in range(3))
