@@ -13,6 +13,7 @@ from benchmarks.bench import Bench, Row
 from benchmarks.bursts import bursts
 from benchmarks.commands import commands
 from benchmarks.photos import phone_photos, three_deliveries
+from benchmarks.small_vit import small_vit
 from benchmarks.time_to_accuracy import fast_cifar100
 from clt.errors import unknown
 from clt.runtime import process
@@ -37,6 +38,7 @@ ON_CPU += [
     kept.many_classes,
     kept.many_deliveries,
     commands,
+    small_vit,
     scaling.two_ranks,
     scaling.many_runs,
 ]

@@ -1,6 +1,7 @@
 """Finds each image's domain, in a `domain` column or among the folders above its class."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,8 @@ def find_domains(
 ) -> dict[str, np.ndarray]:
     """For each split, each row's position in `names`, or -1. Every name must have training images."""
     position = {class_name(name): at for at, name in enumerate(names)}
-    found = {name: _candidates(split, classes, root) for name, split in splits.items()}
-    present = {name for row in found["train"] for name in row}
+    found = {name: _candidates(split, set(classes), root) for name, split in splits.items()}
+    present = {name for row in compress(found["train"], splits["train"].labels >= 0) for name in row}
     for name in (name for name in position if name not in present):
         raise UserError(
             f"scenario.domains: {unknown('domain', name, sorted(present))}",
@@ -27,17 +28,13 @@ def find_domains(
     }
 
 
-def _candidates(split: Split, classes: Sequence[str], root: Path) -> list[list[str]]:
-    """For each row, the names that could be its domain, the likeliest first."""
-    rows, labels = np.arange(len(split.labels)), split.labels.tolist()
+def _candidates(split: Split, classes: set[str], root: Path) -> list[list[str]]:
+    """The names that could be each row's domain. Rows with no label count too: validation may swap them in."""
     if split.domains:
-        return [
-            [class_name(name)] * (label >= 0) for name, label in zip(split.domains(), labels, strict=True)
-        ]
+        return [[class_name(name)] for name in split.domains()]
+    rows = np.arange(len(split.labels))
     if split.scan or not all(isinstance(each, str) for each in split.read(rows[:1])):
         raise UserError("The recipe has scenario.domains, but the data has no column `domain`.")
-    depth, found = len((root if root.is_dir() else root.parent).parts), []
-    for path, label in zip(split.read(rows), labels, strict=True):
-        folders = [class_name(name) for name in Path(str(path)).parts[depth:-1] if label >= 0]
-        found.append(folders[:-1] if folders and folders[-1] == classes[label] else folders)
-    return found
+    depth = len((root if root.is_dir() else root.parent).parts)
+    above = ([*map(class_name, Path(str(path)).parts[depth:-1])] for path in split.read(rows))
+    return [folders[:-1] if classes & set(folders[-1:]) else folders for folders in above]

@@ -81,15 +81,15 @@ def plan_tasks(dataset: Dataset, scenario: Scenario, root: str = "") -> TaskSequ
         dataset.describe(), classes, tasks, train, test, dataset.tested_on or "test", notes, scenario, {}
     )
     if scenario.domains:
-        sequence = _in_domains(sequence, scenario.domains, root)
+        sequence = _in_domains(sequence, scenario.domains, dataset.classes, root)
     if 0 not in sequence.test_tasks:
         raise UserError(f"Task 0 has no test images. Add some for {sequence.classes[0]!r}, its first class.")
     return sequence
 
 
-def _in_domains(sequence: TaskSequence, names: list[str], root: str) -> TaskSequence:
+def _in_domains(sequence: TaskSequence, names: list[str], every_class: list[str], root: str) -> TaskSequence:
     splits = {"train": sequence.train, "test": sequence.test}
-    domains = find_domains(splits, sequence.classes, names, Path(root))
+    domains = find_domains(splits, every_class, names, Path(root))
     first = sequence.train.keeping(domains["train"] == 0).counts(len(sequence.classes))
     if lacking := [name for name, count in zip(sequence.classes, first, strict=True) if not count]:
         raise UserError(

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -72,6 +73,16 @@ def test_domains_are_tasks_and_each_has_its_accuracy(clt, recipe, domains):
     assert_same_tensors("run", "pieces")
     clt("learn", "run", photos("more", {"a": 6, "z": 6}, seed=20))
     assert len(metrics_of("run")["tasks"][3]["by_task"]) == 4
+
+
+def test_images_that_change_sides_to_stay_with_their_copies_keep_their_domain(clt, recipe):
+    for seed, domain in enumerate(DOMAINS):
+        for file in sorted(photos(f"flat/{domain}", dict.fromkeys("ab", 8), seed).rglob("*.png")):
+            shutil.copy(file, file.with_stem(f"copy of {file.stem}"))
+    settings = {"scenario.domains": DOMAINS, "data.validation": 0.5, "train.epochs": 0}
+    plan = plan_of(clt, path := recipe("replay", root="flat", **settings))
+    assert sum(each["train_images"] for each in plan) == plan[-1]["test_images"] == 48
+    assert RunFolder(Path(train(path, "run"))).survey().swapped
 
 
 def test_a_domain_column_serves_as_folders_do(clt, recipe, domains):
