@@ -1,4 +1,4 @@
-description: Five methods over three seeds, on the shipped sample. A few minutes on two cores.
+description: Five methods over three seeds, on the shipped sample. It takes minutes on a CPU.
 extends: quickstart
 plugins: {lucir: null, bimeco: null}
 sweep:

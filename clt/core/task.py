@@ -29,6 +29,8 @@ class Task:
     """How many exemplars each class keeps after this task. Online, it is the reservoir's size."""
     seeds: Seeds
     _features: Callable[[Learner, Samples, Sequence[str]], Tensor]
+    online: bool = False
+    """Whether it is one pass beside a reservoir, which then holds some of the task's own images too."""
 
     @cached_property
     def taught(self) -> list[int]:

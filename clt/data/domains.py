@@ -29,7 +29,7 @@ def find_domains(
 
 
 def _candidates(split: Split, classes: set[str], root: Path) -> list[list[str]]:
-    """The names that could be each row's domain. Rows with no label count too: validation may swap them in."""
+    """The names that could be each row's domain. Validation may yet swap in a row that has no label."""
     if split.domains:
         return [[class_name(name)] for name in split.domains()]
     rows = np.arange(len(split.labels))

@@ -156,7 +156,7 @@ def _curve(axes: Axes, runs: list[Run], value: Callable[[Metrics], Any], style: 
         places, label = list(range(len(tasks))), "After task"
     values = np.array([[value(task) for task in run.metrics["tasks"]] for run in runs], dtype=float)
     mean, every = values.mean(axis=0), -(-len(places) // MOST_NUMBERED_TASKS)
-    (line,) = axes.plot(places, mean, markevery=every, markersize=4.5, linewidth=1.3, **style)
+    (line,) = axes.plot(places, mean, markevery=every, markersize=5.5, linewidth=1.3, **style)
     if len(runs) > 1:
         deviation = values.std(axis=0, ddof=1)
         axes.fill_between(
@@ -165,6 +165,8 @@ def _curve(axes: Axes, runs: list[Run], value: Callable[[Metrics], Any], style: 
     axes.set_xlabel(label)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    if every == 1 and len(set(np.diff(places))) == 1:
+        axes.set_xticks(places)
     axes.grid(axis="y", alpha=0.25)
     return line
 

@@ -75,6 +75,7 @@ class TaskTrainer:
             quota,
             seeds,
             self.inference.mean_features,
+            self.method.recipe.scenario.online,
         )
 
     def train(
@@ -144,11 +145,7 @@ class TaskTrainer:
 
     def _stream(self, task: Task) -> OnlineStream | None:
         seen = self.previous.manifest.streamed if self.previous else 0
-        return (
-            OnlineStream(task.samples, task.quota, seen, task.seeds)
-            if self.method.recipe.scenario.online
-            else None
-        )
+        return OnlineStream(task.samples, task.quota, seen, task.seeds) if task.online else None
 
     def _score_midway(self, head_rows: list[range], learner: Learner, plugins: Plugins) -> float | None:
         if not plugins.answers_midway:

@@ -212,13 +212,15 @@ def test_the_reservoir_is_full_and_each_class_keeps_its_lowest_ranks(tasks, capa
     assert all(sorted(ranks[labels == label]) == list(range((labels == label).sum())) for label in labels)
 
 
-def test_er_ace_leaves_absent_old_classes_out_of_the_new_images_loss(recipe, steps):
-    train(recipe("er_ace", **ONLINE), "run")
+@pytest.mark.parametrize(("changes", "share"), [(ONLINE, 0), ({}, 2 / 7)], ids=["online", "offline"])
+def test_er_ace_leaves_absent_old_classes_out_of_the_new_images_loss(recipe, steps, changes, share):
+    train(recipe("er_ace", **changes, precision="float32"), "run")
     step = next(each for each in steps if each.task == 2)
     (batch,) = step.batches
     logits, new = step.learner(batch.images, "main").logits, ~batch.is_memory
     expected = F.cross_entropy(logits[new, 5:], batch.labels[new] - 5)
-    expected += F.cross_entropy(logits[~new], batch.labels[~new])
+    expected += (1 - share) * F.cross_entropy(logits[~new], batch.labels[~new])
+    expected += share * F.cross_entropy(logits[new], batch.labels[new])
     assert step.losses == pytest.approx({"er_ace.classification": expected.item()}, rel=1e-4)
 
 
