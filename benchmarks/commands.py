@@ -12,8 +12,8 @@ SMALL_MODEL = "model.backbone=resnet8", "train.epochs=1", "device=cpu"
 
 
 def commands(bench: Bench) -> Iterator[Row]:
-    """Small is 4 classes of 20 images, or 40 photos. Large is CIFAR-100 in 50 tasks, or 2,000 photos."""
-    small = _recipes(bench, bench.cifar_folders(4, 20, 5), 4) | _photos(bench, 40)
+    """Small is 4 classes of 30 images, or 40 photos. Large is CIFAR-100 in 50 tasks, or 2,000 photos."""
+    small = _recipes(bench, bench.cifar_folders(4, 30, 5), 4) | _photos(bench, 40)
     large = _recipes(bench, bench.cifar, 100) | _photos(bench, 2000)
     for title in small:
         yield Row(title, f"small: {_timed(small[title])}", f"large: {_timed(large[title])}", "", "")

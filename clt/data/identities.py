@@ -2,17 +2,21 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from clt.data.dataset import ImageRef, Labelled, Split
 from clt.data.decoding import decode_whole
 from clt.data.pictures import white_level_for
 from clt.data.sketches import SKETCH_BYTES, sketch
+from clt.data.workers import IMAGES_WORTH_A_WORKER, in_workers, usable
 from clt.errors import UserError
+from clt.recipe.schema import Data
 
 READERS, IMAGES_PER_READER = 8, 32
 PROBLEMS_SHOWN = 10
@@ -64,8 +68,23 @@ def short_hash(digest: bytes) -> int:
     return int.from_bytes(digest[:8]) >> 1
 
 
-def read_each[T](read: Callable[[ImageRef], T], images: Iterable[ImageRef]) -> Iterator[T | UserError]:
-    """Gives each image's result or error. Files are read side by side, since a network's disk is slow."""
+def workers_for(images: int, data: Data) -> int:
+    """This process only waits meanwhile, so every core gets a worker, and one alone gains nothing."""
+    most = torch.get_num_threads() if data.workers is None else data.workers
+    return usable(count) if (count := min(most, images // IMAGES_WORTH_A_WORKER)) > 1 else 0
+
+
+def read_each[T](
+    read: Callable[[ImageRef], T], images: Iterable[ImageRef], workers: int = 0
+) -> Iterator[T | UserError]:
+    """Gives each image's result or error."""
+    groups = itertools.batched(itertools.batched(images, IMAGES_PER_READER), READERS)
+    for results in in_workers(partial(_read_group, read), groups, workers):
+        yield from results
+
+
+def _read_group[T](read: Callable[[ImageRef], T], group: Sequence[Sequence[ImageRef]]) -> list[T | UserError]:
+    """Files are read side by side, since a network's disk is slow."""
 
     def attempt(some: Iterable[ImageRef]) -> list[T | UserError]:
         results: list[T | UserError] = []
@@ -77,9 +96,11 @@ def read_each[T](read: Callable[[ImageRef], T], images: Iterable[ImageRef]) -> I
         return results
 
     with ThreadPoolExecutor(READERS) as pool:
-        for group in itertools.batched(itertools.batched(images, IMAGES_PER_READER), READERS):
-            for results in (pool.map if isinstance(group[0][0], str) else map)(attempt, group):
-                yield from results
+        return [
+            each
+            for some in (pool.map if isinstance(group[0][0], str) else map)(attempt, group)
+            for each in some
+        ]
 
 
 class Readable(NamedTuple):
@@ -90,7 +111,7 @@ class Readable(NamedTuple):
     notes: list[str]
 
 
-def readable(splits: list[Split], labels: list[int], skip_unreadable: bool) -> Readable:
+def readable(splits: list[Split], labels: list[int], data: Data) -> Readable:
     """The images, with each class's label changed to the one in `labels`.
 
     They come in the order of splits, classes and hashes, so that files' names and order do not matter.
@@ -98,13 +119,15 @@ def readable(splits: list[Split], labels: list[int], skip_unreadable: bool) -> R
     images, found, problems = [], [], []
     for index, split in enumerate(splits):
         some, their_labels = split.relabelled(labels).images_of(range(max(labels) + 1))
-        for image, label, result in zip(some, their_labels, read_each(identify, some), strict=True):
+        for image, label, result in zip(
+            some, their_labels, read_each(identify, some, workers_for(len(some), data)), strict=True
+        ):
             if isinstance(result, UserError):
                 problems.append(str(result))
             else:
                 images.append(image)
                 found.append((index, label, result))
-    if not skip_unreadable:
+    if not data.skip_unreadable:
         refuse_unreadable(problems)
     identities = joined(each[2] for each in found)
     in_split, in_class = np.array([each[:2] for each in found], dtype=np.int64).reshape(-1, 2).T

@@ -2,33 +2,30 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import default_collate
 
 from clt.data.augmenters import AUGMENTERS, mirror
 from clt.data.boxes import DRAWS_PER_BOX
 from clt.data.dataset import ImageRef
 from clt.data.decoding import Viewer
 from clt.data.samples import NOT_KEPT, Samples, upload
+from clt.data.workers import IMAGES_WORTH_A_WORKER, in_workers, usable
 from clt.errors import UserError
 from clt.recipe.schema import SMALL_IMAGE, Augmenter, Data
-from clt.runtime import distributed, process
+from clt.runtime import distributed
 from clt.runtime.device import Runtime
 from clt.runtime.randomness import Seeds
 
 IMAGES_PER_JOB = 64
-IMAGES_WORTH_A_WORKER = 1000
-START_METHOD = "fork" if sys.platform == "linux" else None
-"""A fork server's workers would run the caller's script again, import torch anew, and outlive a kill."""
 
 Job = list[tuple[ImageRef, np.ndarray | None]]
 
@@ -52,8 +49,7 @@ class Loader:
         self.viewer = Viewer.of(data)
         self.size = self.viewer.size
         self.device = device
-        # A worker that is not forked runs the caller's script again, so a library decodes on threads.
-        self.workers = workers if START_METHOD == "fork" or process.is_own else 0
+        self.workers = usable(workers)
         self.capacity = data.resident_mb * 2**20 // (3 * self.size**2)
         self.resident = self.size <= SMALL_IMAGE and total_images <= self.capacity
 
@@ -150,32 +146,19 @@ class Loader:
 
     def _decode(self, jobs: Iterable[Job], total: int) -> Iterator[Tensor]:
         workers = min(self.workers, total // IMAGES_WORTH_A_WORKER)
-        results: Iterable[Tensor | UserError] = DataLoader(
-            _Decoder(self.viewer),
-            batch_size=None,
-            sampler=jobs,
-            num_workers=workers,
-            multiprocessing_context=START_METHOD if workers else None,
-            worker_init_fn=process.own,
-            pin_memory=self.device.type == "cuda" and not self.resident,
-            generator=torch.Generator(),  # keeps the loader from drawing from the global one
-        )
-        for result in results:
+        pinned = self.device.type == "cuda" and not self.resident
+        for result in in_workers(partial(_views, self.viewer), jobs, workers, pinned):
             if isinstance(result, UserError):
                 raise result
             yield result.to(self.device, non_blocking=True)
 
 
-class _Decoder(Dataset[Tensor | UserError]):
-    def __init__(self, viewer: Viewer) -> None:
-        self.viewer = viewer
-
-    def __getitem__(self, job: Job) -> Tensor | UserError:
-        try:
-            # In a worker, default_collate stacks straight into shared memory.
-            return default_collate(side_by_side(lambda view: self.viewer(*view), job, self.viewer.size))
-        except UserError as error:
-            return error  # raised in a worker, it would come back wrapped in a traceback
+def _views(viewer: Viewer, job: Job) -> Tensor | UserError:
+    try:
+        # In a worker, default_collate stacks straight into shared memory.
+        return default_collate(side_by_side(lambda view: viewer(*view), job, viewer.size))
+    except UserError as error:
+        return error  # raised in a worker, it would come back wrapped in a traceback
 
 
 def side_by_side[T, R](decode: Callable[[T], R], images: Sequence[T], size: int) -> list[R]:

@@ -11,10 +11,11 @@ import numpy as np
 
 from clt.data.dataset import Split
 from clt.data.decoding import fingerprint
-from clt.data.identities import identify, joined, read_each, refuse_unreadable
+from clt.data.identities import identify, joined, read_each, refuse_unreadable, workers_for
 from clt.data.scenario import TaskSequence
 from clt.data.summary import ClassRecord, Survey
 from clt.errors import UserError
+from clt.recipe.schema import Data
 from clt.runtime import distributed
 
 ADVICE = "Pass --data with the run's own data, or start a new run."
@@ -33,19 +34,19 @@ class Examined(NamedTuple):
     problems: list[str]
 
 
-def examine(sequence: TaskSequence, skip_unreadable: bool) -> Examined:
+def examine(sequence: TaskSequence, data: Data) -> Examined:
     """Decodes every image of both splits. Each rank takes its share."""
     rows, labels, identities, problems = [], [], [], []
     for split in (sequence.train, sequence.test):
         used = np.flatnonzero(split.labels >= 0)
         own = np.array_split(used, distributed.count())[distributed.rank()]
-        found = list(read_each(identify, (split.scan or split.read)(own)))
+        found = list(read_each(identify, (split.scan or split.read)(own), workers_for(len(own), data)))
         results = list(itertools.chain.from_iterable(distributed.from_all(found)))
         rows.append(used[np.array([isinstance(each, bytes) for each in results], dtype=bool)])
         labels.append(split.labels[rows[-1]])
         identities.append(b"".join(each for each in results if isinstance(each, bytes)))
         problems += [str(each) for each in results if isinstance(each, UserError)]
-    if not skip_unreadable:
+    if not data.skip_unreadable:
         refuse_unreadable(problems)
     for label in np.setdiff1d(np.arange(len(sequence.classes)), labels[0]):
         raise UserError(f"None of the training images of '{sequence.classes[label]}' can be read.")

@@ -47,7 +47,7 @@ def read_delivery(
     _refuse_case_twins(known, classes, run)
     splits = [dataset.train, *([dataset.test] if dataset.test and not settings.validation else [])]
     places = list(range(len(dataset.classes)))
-    (images, labels), identities, is_test, problems = readable(splits, places, settings.skip_unreadable)
+    (images, labels), identities, is_test, problems = readable(splits, places, settings)
     for place in np.setdiff1d(places, labels[~is_test]):
         if dataset.classes[place] not in known:
             raise UserError(f"None of the training images of '{dataset.classes[place]}' can be read.")

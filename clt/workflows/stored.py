@@ -151,7 +151,7 @@ class StoredRun:
         strangers = [name for name, count in counts if count and name not in rows]
         if max(labels) < 0:
             raise UserError(f"The run knows none of the classes in {data.root}: {some(dataset.classes)}.")
-        images, identities, _, problems = readable([split], labels, data.skip_unreadable)
+        images, identities, _, problems = readable([split], labels, data)
         left_out = left_out_notes({**dataset.left_out, "class(es) that the run does not know": strangers})
         say(*left_out, *problems, f"Scoring {len(images.labels):,} images of {data.root}")
         test.add(images, first_tasks(manifest.tasks, images.labels))

@@ -23,7 +23,7 @@ class Surveyed(NamedTuple):
 
 
 def survey_anew(sequence: TaskSequence, data: Data) -> Surveyed:
-    rows, labels, is_test, identities, problems = examine(sequence, data.skip_unreadable)
+    rows, labels, is_test, identities, problems = examine(sequence, data)
     hashes, swapped = identities["file"], {}
     tasks = first_tasks(sequence.tasks, labels)
     for name, mask in (("train", ~is_test), ("test", is_test)) if sequence.domains else ():

@@ -106,8 +106,8 @@ def test_two_ranks_compile_with_micro_batches(recipe):
 def test_a_script_needs_no_guard_where_workers_are_spawned(recipe):
     path = recipe(**{"data.workers": 1, "data.resident_mb": 0, "scenario.classes": 3, "train.epochs": 1})
     lines = [
-        "import clt, clt.data.loader as loader",
-        "loader.START_METHOD, loader.IMAGES_WORTH_A_WORKER = 'spawn', 1",
+        "import clt, clt.data.loader as loader, clt.data.workers as workers",
+        "workers.START_METHOD, loader.IMAGES_WORTH_A_WORKER = 'spawn', 1",
     ]
     Path("script.py").write_text("\n".join([*lines, f"clt.run({str(path)!r})"]))
     result = subprocess.run([sys.executable, "script.py"], capture_output=True, timeout=200)

@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,3 +133,9 @@ def test_test_images_never_influence_training(recipe, data, tmp_path):
         tensors_of(train(recipe("lst", root), tmp_path / f"run-{root.name}")) for root in (data, copy)
     )
     assert all(ours[key].equal(theirs[key]) for key in ours)
+
+
+def test_checking_the_images_in_workers_changes_nothing(recipe, monkeypatch):
+    monkeypatch.setattr("clt.data.identities.IMAGES_WORTH_A_WORKER", 10)
+    runs = [train(recipe(), f"run-{count}", f"data.workers={count}", "train.epochs=0") for count in (0, 2)]
+    assert len({Path(run, "images.safetensors").read_bytes() for run in runs}) == 1
