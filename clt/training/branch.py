@@ -62,10 +62,11 @@ class BranchTrainer:
         if name not in checkpoint.consolidated:
             self._call("after_task", learner)
             if self.branch.continues:
+                earlier_domains = task.index * bool(context.method.recipe.scenario.domains)
                 choice = (
                     {"ranks": torch.from_numpy(context.stream.final_ranks())}
                     if context.stream
-                    else choose_exemplars(task, learner, self.branch.plugins, context.loader)
+                    else choose_exemplars(task, learner, self.branch.plugins, context.loader, earlier_domains)
                 )
                 checkpoint.exemplars = distributed.from_leader(lambda: choice)  # GPUs may round differently
             checkpoint.consolidated.append(name)

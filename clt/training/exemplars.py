@@ -17,10 +17,13 @@ from clt.store.checkpoint import refuse_diverged
 from clt.store.task_folder import TaskFolder
 
 
-def choose_exemplars(task: Task, learner: Learner, plugins: Plugins, loader: Loader) -> dict[str, Tensor]:
+def choose_exemplars(
+    task: Task, learner: Learner, plugins: Plugins, loader: Loader, earlier_domains: int = 0
+) -> dict[str, Tensor]:
     """`ranks` for all of the task's samples, and the `views` of the `edited` rows, if a plugin edits any.
 
-    An old class that is over its quota keeps its best. A revisited one is chosen anew.
+    An old class that is over its quota keeps its best. A revisited one is chosen anew, unless it has
+    exemplars of `earlier_domains`, each of which then keeps an equal share.
     """
     samples, edits = task.samples, bool(plugins.provider("edit_exemplars"))
     is_taught = np.isin(samples.labels, task.taught)
@@ -38,8 +41,13 @@ def choose_exemplars(task: Task, learner: Learner, plugins: Plugins, loader: Loa
         own = np.flatnonzero(labels == label)
         free = np.setdiff1d(np.arange(min(task.quota, len(own))), ranks[rows[own]])
         own = own[ranks[rows[own]] == NOT_KEPT]
-        picks = _select(task, learner, plugins, features[upload(own, features)], label, len(free))
-        ranks[picked := rows[own[picks]]] = free
+        is_earlier = samples.is_memory[rows[own]] & bool(earlier_domains)
+        earlier, own = rows[own[is_earlier]], own[~is_earlier]
+        picks = _select(
+            task, learner, plugins, features[upload(own, features)], label, min(len(free), len(own))
+        )
+        earlier = earlier[samples.ranks[earlier].argsort()]
+        ranks[picked := _interleaved(earlier, rows[own[picks]], earlier_domains)[: len(free)]] = free
         if edits:
             images = loader.decode_all([samples.images[row] for row in picked]).permute(0, 3, 1, 2)
             arguments = {
@@ -53,6 +61,12 @@ def choose_exemplars(task: Task, learner: Learner, plugins: Plugins, loader: Loa
                 views.append(result.permute(0, 2, 3, 1).cpu())
     changes = {"edited": torch.cat(edited), "views": torch.cat(views)} if edited else {}
     return {"ranks": torch.from_numpy(ranks)} | changes
+
+
+def _interleaved(earlier: np.ndarray, new: np.ndarray, ratio: int) -> np.ndarray:
+    """So many earlier rows for each new one, so that any first part of the result has the same mix."""
+    places = np.concatenate([(np.arange(len(earlier)) + 0.5) / max(1, ratio), np.arange(len(new)) + 0.5])
+    return np.concatenate([earlier, new])[places.argsort(kind="stable")]
 
 
 def with_exemplars(samples: Samples, choice: Mapping[str, Tensor]) -> Samples:

@@ -10,6 +10,7 @@ import torch
 from helpers import (
     assert_same_tensors,
     contents,
+    decode_view,
     metrics_of,
     photos,
     train,
@@ -73,6 +74,18 @@ def test_domains_are_tasks_and_each_has_its_accuracy(clt, recipe, domains):
     assert_same_tensors("run", "pieces")
     clt("learn", "run", photos("more", {"a": 6, "z": 6}, seed=20))
     assert len(metrics_of("run")["tasks"][3]["by_task"]) == 4
+
+
+def test_each_domain_keeps_an_equal_share_of_the_exemplars(recipe, domains):
+    settings = {"scenario.domains": DOMAINS, "memory.per_class": 6, "train.epochs": 0}
+    folder = RunFolder(Path(train(recipe("replay", root=domains, **settings), "run")))
+    domain_of = {
+        decode_view(str(file), 16).numpy().tobytes(): file.parts[-4] for file in domains.rglob("*.png")
+    }
+    for task, share in enumerate((18, 9, 6)):
+        (images, _), _ = folder.task(task).exemplars()
+        found = Counter(domain_of[decode_view(image, 16).numpy().tobytes()] for image in images)
+        assert found == dict.fromkeys(DOMAINS[: task + 1], share)
 
 
 def test_images_that_change_sides_to_stay_with_their_copies_keep_their_domain(clt, recipe):
