@@ -205,7 +205,7 @@ def test_a_sweep_shows_its_time_left_and_its_lines_fit_eighty_columns(recipe):
         "-m",
         "clt",
         "run",
-        recipe("bimeco", **{"scenario.classes": 5}),
+        recipe("bimeco", **{"scenario.classes": 5, "train.epochs": 1}),
         "--seeds",
         "0,1",
     ]
