@@ -69,14 +69,27 @@ class Viewer:
             return resized[0].permute(1, 2, 0)
 
     def _test_crop(self, picture: Image.Image | np.ndarray, content: bytes) -> np.ndarray:
-        if self.crop_mode != "border":
+        if self.crop_mode in ("center", "squash"):
             box = partial(squashed_box if self.crop_mode == "squash" else centre_box, share=self.centre_crop)
             return pixels_in(picture, content, self.size, box, self.white_level)
         whole = Image.fromarray(pixels_in(picture, content, self.size, whole_box, self.white_level))
+        if self.crop_mode == "resize_first":
+            return self._resized_centre(whole)
         side = max(1, round(max(whole.size) * self.centre_crop))
         square = Image.new("RGB", (side, side), self.border)
         square.paste(whole, ((side - whole.width) // 2, (side - whole.height) // 2))
         return np.asarray(square)
+
+    def _resized_centre(self, whole: Image.Image) -> np.ndarray:
+        """torchvision's Resize and then CenterCrop. Only the part that stays is computed."""
+        short, spans = int(self.size / self.centre_crop), []
+        for side in whole.size:
+            resized = int(short * side / min(whole.size))
+            start = round((resized - self.size) / 2)
+            spans.append((start * side / resized, (start + self.size) * side / resized))
+        (left, right), (top, bottom) = spans
+        resample = Image.Resampling[self.interpolation.upper()]
+        return np.asarray(whole.resize((self.size, self.size), resample, (left, top, right, bottom)))
 
 
 class Whole(NamedTuple):

@@ -66,7 +66,7 @@ class Data(Settings):
     skip_unreadable: bool = False
     image_size: int | None = Field(default=None, ge=8, le=2048)
     centre_crop: float | None = Field(default=None, gt=0, le=1)
-    crop_mode: Literal["center", "squash", "border"] | None = None
+    crop_mode: Literal["center", "squash", "border", "resize_first"] | None = None
     interpolation: Literal["bilinear", "bicubic"] | None = None
     white_level: PositiveInt | None = None
     mean: tuple[float, float, float] | None = None

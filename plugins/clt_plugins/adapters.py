@@ -31,6 +31,12 @@ class Adapter(Adapting):
         if self.join_frozen:
             learner.wrap_backbone(lambda inner: Passes(inner, [None, 0]))
 
+    @hookimpl
+    def before_task(self, task: Task, learner: Learner) -> None:
+        """The frozen features are 0 in training, so weights on them would only shrink each cosine."""
+        if self.join_frozen and not task.old and learner.head.new.shape[-1] == learner.width:
+            learner.head.new.data[..., : learner.width // 2] = 0
+
 
 class Lora(Adapting):
     """LoRA: freezes a ViT, and trains a low-rank change of its queries, keys and values (Hu et al., 2022)."""

@@ -4,6 +4,8 @@ data:
   download: cifar100
   image_size: 224
   centre_crop: 0.875
+  crop_mode: resize_first
+  interpolation: bicubic
   mean: [0, 0, 0]
   std: [1, 1, 1]
 scenario: {order: 1993, increment: 10}

@@ -6,11 +6,13 @@ import simplejpeg
 import torch
 from helpers import decode_view
 from PIL import Image, ImageOps
+from torchvision import transforms
 from torchvision.transforms import RandomResizedCrop
 
 from clt.api import AUGMENTERS, Batch
 from clt.data.boxes import DRAWS_PER_BOX, random_box
 from clt.data.dataset import Blob
+from clt.data.decoding import Viewer
 from clt.errors import UserError
 
 
@@ -133,3 +135,11 @@ def test_a_mixed_image_holds_each_label_by_its_share(mixup, cutmix):
     assert batch.own_share[:3].eq(1).all()
     assert batch.own_share[3:].lt(1).any()
     assert batch.partner_labels[3:].ge(3).all()
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (30, 47), (51, 20)])
+def test_resize_first_gives_torchvisions_test_view(shape):
+    pixels = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    theirs = transforms.Compose([transforms.Resize(109, Image.Resampling.BICUBIC), transforms.CenterCrop(96)])
+    view = Viewer(96, 0.875, "resize_first", "bicubic")(pixels).numpy().astype(int)
+    assert np.abs(view - np.asarray(theirs(Image.fromarray(pixels)))).max() <= 1
