@@ -4,7 +4,7 @@ from functools import partial
 from typing import cast
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clt.api import (
@@ -46,7 +46,9 @@ class SLCA(MaskingPlugin):
 
     @hookimpl
     def before_task(self, task: Task, learner: Learner) -> None:
-        """Training goes on from the head as it was before alignment."""
+        """New rows start as in the authors' code. Old ones go on as they were before alignment."""
+        nn.init.trunc_normal_(learner.head.new, std=0.02)
+        nn.init.zeros_(learner.head.get_parameter("new_bias"))
         if task.old:
             learner.head.old.data.copy_(learner.state[WEIGHT])
             learner.head.get_parameter("old_bias").data.copy_(learner.state[BIAS])
