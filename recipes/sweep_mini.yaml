@@ -23,3 +23,7 @@ sweep:
     - {name: bimeco, extends: mini_bimeco}
     - {name: lst, extends: mini_lst}
     - {name: best, extends: mini_best}
+    - {name: memo, extends: mini_memo}
+    - {name: foster, extends: mini_foster}
+    - {name: fecam, extends: mini_fecam}
+    - {name: fetril, extends: mini_fetril}
