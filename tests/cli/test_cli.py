@@ -199,7 +199,7 @@ def test_quick_commands_import_no_torch(tmp_path, arguments):
     assert "torch" not in imported
 
 
-def test_a_sweep_shows_its_time_left_and_its_lines_fit_eighty_columns(recipe):
+def test_a_sweep_shows_its_time_left_and_its_lines_fit_eighty_columns(recipe, data):
     command = [
         sys.executable,
         "-m",
@@ -213,8 +213,9 @@ def test_a_sweep_shows_its_time_left_and_its_lines_fit_eighty_columns(recipe):
     assert (
         "1 of 2 runs have ended, about 0:00:" in shown.stderr and "short/bimeco.consolidation" in shown.stderr
     )
-    lines = (line for line in (shown.stderr + shown.stdout).splitlines() if "runs/" not in line)
-    assert max(map(len, lines)) <= 80
+    lines = (shown.stderr + shown.stdout).splitlines()
+    # A path is never cut, and these are as long as the test's folder makes them.
+    assert [line for line in lines if len(line) > 80 and str(data.parent) not in line] == []
     environment = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
     live = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
     assert "━" in live and "0 of 2 runs have ended, about" in live
