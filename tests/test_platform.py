@@ -107,7 +107,7 @@ import sys
 from clt.runtime import imports, process
 process.own()
 imports.import_timm()
-assert not {"torch._dynamo", "wandb"} & sys.modules.keys()
+assert not {"torch._dynamo", "sympy", "wandb"} & sys.modules.keys()
 import timm, torch
 model, images = timm.create_model("test_vit").eval(), torch.randn(1, 3, 160, 160)
 torch.testing.assert_close(torch.compile(model, backend="eager")(images), model(images))

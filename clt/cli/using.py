@@ -81,7 +81,7 @@ def predict(
         import clt
         from clt.cli import predictions
 
-    predictor, counts = clt.load(run, branch, task, device, plugin_files or []), Counter[bool]()
+        predictor, counts = clt.load(run, branch, task, device, plugin_files or []), Counter[bool]()
     if not predictor.is_calibrated:
         say(UNCALIBRATED)
 

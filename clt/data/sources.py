@@ -10,7 +10,6 @@ from clt.data.cifar import ARCHIVES, load_cifar, open_cifar
 from clt.data.dataset import Dataset, left_out_notes
 from clt.data.downloads import LABELS, SOURCES, download, is_to_fetch
 from clt.data.layouts import open_folder, open_label_file
-from clt.data.parquet import open_parquet
 from clt.errors import UserError, some, unknown
 from clt.recipe.loading import NAMED_SOURCE
 from clt.recipe.schema import Data
@@ -41,6 +40,8 @@ def open_source(data: Data, first_choice: Source = lambda _: None, known: Collec
     if (root / LABELS).is_file():
         dataset = open_label_file(root / LABELS, data.label)
     elif root.exists():
+        from clt.data.parquet import open_parquet  # pyarrow is slow to import, and `predict` needs none
+
         dataset = open_parquet(root, data.label) or open_cifar(root, data.download)
         dataset = dataset or (
             open_folder(root, data, known) if root.is_dir() else open_label_file(root, data.label)

@@ -11,20 +11,23 @@ from clt.models.backbone import Backbone
 
 
 def frozen_copy[ModuleT: nn.Module](model: ModuleT, dtype: torch.dtype = torch.float32) -> ModuleT:
+    return freeze(copy.deepcopy(model), dtype)
+
+
+def freeze[ModuleT: nn.Module](model: ModuleT, dtype: torch.dtype) -> ModuleT:
     """Folds each BatchNorm into the convolution before it, and casts backbones' weights to `dtype` once."""
-    frozen = copy.deepcopy(model).eval()
-    for backbone in [each for each in frozen.modules() if isinstance(each, Backbone)]:
+    for backbone in [each for each in model.eval().modules() if isinstance(each, Backbone)]:
         # Only in a plain Sequential is it certain that nothing else reads the convolution's output.
         for layers in [each for each in backbone.modules() if type(each) is nn.Sequential]:
             _fold(layers)
         for layer in backbone.modules():
             if type(layer) in (nn.Conv2d, nn.Linear):
                 layer.to(dtype)
-    return channels_last(frozen).requires_grad_(False)
+    return channels_last(model).requires_grad_(False)
 
 
 def features_in(dtype: torch.dtype, backbone: Backbone, images: Tensor) -> Tensor:
-    """For a backbone that `frozen_copy` has cast to `dtype`. The features come in float32."""
+    """For a backbone that `freeze` has cast to `dtype`. The features come in float32."""
     with nullcontext() if dtype == torch.float32 else torch.autocast(images.device.type, dtype):
         return backbone(images).features.float()
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from clt.runtime import process
 
+OPTIONAL_TO_TIMM = ("torch.nn.attention.varlen", "torch.nn.attention.flex_attention", "wandb")
+
 
 @contextmanager
 def lasting() -> Iterator[None]:
@@ -35,7 +37,7 @@ def import_timm() -> None:
         disable = compiler.disable
         compiler.disable = lambda function: _when_called(disable, function)
         try:
-            _import("timm", {"torch.nn.attention.varlen": None, "wandb": None})  # both are optional to it
+            _import("timm", dict.fromkeys(OPTIONAL_TO_TIMM))
         finally:
             compiler.disable = disable
 

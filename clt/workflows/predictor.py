@@ -1,5 +1,6 @@
 """Class names and probabilities for images, from a stored run."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -20,7 +21,7 @@ from clt.errors import UserError
 from clt.evaluation.classifier import Classifier
 from clt.evaluation.familiarity import Familiarity
 from clt.evaluation.inference import inference_batch
-from clt.models.folding import frozen_copy
+from clt.models.folding import freeze
 from clt.recipe.tree import flattened
 from clt.runtime.process import borrowed
 from clt.store.task_folder import CLASS_MEANS
@@ -58,8 +59,9 @@ class Calibrated(nn.Module):
     def __init__(
         self, classifier: Classifier, temperature: float, familiarity: Familiarity | None, dtype: torch.dtype
     ) -> None:
+        """The classifier is frozen in place, since a copy would take longer than one photo does."""
         super().__init__()
-        self.classifier = Classifier(frozen_copy(classifier.learner, dtype), classifier.plugins)
+        self.classifier = freeze(classifier, dtype)
         self.temperature, self.familiarity, self.dtype = temperature, familiarity, dtype
         self.eval()
 
@@ -87,10 +89,11 @@ class Predictor:
             familiarity = Familiarity(**run.saved.tensors(CLASS_MEANS)).to(run.runtime.device)
         temperature = manifest.temperatures.get(run.branch or "", 1)
         classifier, dtype = run.classifier(run.task), dtype or run.inference.dtype
+        self._exact = None
+        if dtype != torch.float32:
+            twin = Classifier(copy.deepcopy(classifier.learner), classifier.plugins)
+            self._exact = Calibrated(twin, temperature, None, torch.float32)
         self.model = Calibrated(classifier, temperature, familiarity, dtype)
-        self._exact = (
-            None if dtype == torch.float32 else Calibrated(classifier, temperature, None, torch.float32)
-        )
         self._run, self._runtime = run, run.runtime
 
     @cached_property
