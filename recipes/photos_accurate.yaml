@@ -3,4 +3,5 @@ extends: photos
 model: {backbone: vit_base_patch16_224.augreg_in21k}
 data: {image_size: 288}
 plugins:
-  ranpac: {ridge: 0.03}
+  patch_mean: {block: 2}
+  ranpac: {ridge: 0.01}
