@@ -32,7 +32,12 @@ class FeCAM(Frozen):
         statistics, (features, labels) = ClassStatistics(learner), own_features(task, learner)
         statistics.add(task, self._transformed(learner, features), labels)
         learner.head.set_weight(statistics.means)
-        learner.state[WHITENING] = torch.stack([self.whitening(each) for each in statistics.covariances])
+        matrices = torch.empty_like(statistics.covariances)
+        if task.old:
+            matrices[: len(task.old)] = learner.state[WHITENING]
+        for label in task.taught:  # no other class's covariance has changed
+            matrices[label] = self.whitening(statistics.covariances[label])
+        learner.state[WHITENING] = matrices
 
     @hookimpl
     def classify(self, learner: Learner, features: Tensor) -> Tensor:
