@@ -54,19 +54,19 @@ class Step:
     streams: Mapping[str, "Step"]
     """Every stream's step, by name."""
     _teacher: Learner | None
-    _forward: Callable[[Learner, str, Batch], Output]
+    _forward: Callable[[Learner, str, Tensor], Output]
     _label_smoothing: float = 0
 
     @cached_property
     def student(self) -> Output:
-        return self._forward(self.learner, self.stream.backbone, self.batch)
+        return self._forward(self.learner, self.stream.backbone, self.batch.images)
 
     @cached_property
     def teacher(self) -> Output:
         """The previous task's model on the same images. Its logits cover the old classes."""
         if self._teacher is None:
             raise RuntimeError("Task 0 has no teacher; check `step.task.old` first.")
-        return self._forward(self._teacher, self.stream.backbone, self.batch)
+        return self._forward(self._teacher, self.stream.backbone, self.batch.images)
 
     @property
     def can_drift(self) -> bool:
@@ -79,7 +79,7 @@ class Step:
             observing(self.learner.backbones[backbone], batch_statistics=True),
             torch.set_grad_enabled(gradients),
         ):
-            return self._forward(self.learner, backbone, self.batch)
+            return self._forward(self.learner, backbone, self.batch.images)
 
     def over_labels(self, loss: Callable[[Tensor], Tensor]) -> Tensor:
         """The batch's mean of a loss for each image, weighing a mixed image's two labels by their shares."""

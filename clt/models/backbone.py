@@ -25,9 +25,6 @@ class Backbone(nn.Module):
     """Set it in `build_model` to get each block's output, N x C x H x W, beside the features."""
     images_to_fit: int = 0
     """How many of task 0's training images `fit` wants."""
-    given: str = ""
-    """Names a tensor in `learner.state` with a row for each of `task.samples`. While it is there, a training
-    step passes its images' rows to `forward` as a second argument."""
 
     def fit(self, images: Tensor) -> None:
         """Sets what the backbone takes from data, before task 0 trains. The images are normalised."""

@@ -37,10 +37,10 @@ class Runtime:
         with self._autocast():
             return backbone(images)
 
-    def encode_step[T](self, backbone: Callable[..., T], *inputs: Tensor) -> T:
+    def encode_step[T](self, backbone: Callable[[Tensor], T], images: Tensor) -> T:
         """For training steps, whose shapes are fixed."""
         with self._autocast():
-            return (_compiled_encode() if self.compiled else _encode)(backbone, *inputs)
+            return (_compiled_encode() if self.compiled else _encode)(backbone, images)
 
     @contextmanager
     def any_shape(self) -> Iterator[None]:
@@ -142,8 +142,8 @@ def _can_compile(device: torch.device, is_demanded: bool) -> bool:
     return True
 
 
-def _encode[T](backbone: Callable[..., T], *inputs: Tensor) -> T:
-    return backbone(*inputs)
+def _encode[T](backbone: Callable[[Tensor], T], images: Tensor) -> T:
+    return backbone(images)
 
 
 @cache

@@ -123,7 +123,7 @@ class PhaseTrainer:
     def _cosines(self, backbone: str, images: Tensor) -> Tensor:
         learner, runtime = self.update.learner, self.update.runtime
         with observing(learner), runtime.any_shape():
-            inputs = [learner.normalised(images)]
+            inputs = learner.normalised(images)
             encoding = encode_in_pieces(
                 runtime.encode, learner.backbones[backbone], inputs, runtime.micro_batch
             )

@@ -1,6 +1,6 @@
 """Passes a batch through a backbone in pieces, over ranks and micro-batches, and joins the outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
@@ -10,44 +10,37 @@ from torch.utils.checkpoint import checkpoint
 from clt.models.backbone import Backbone, Encoding
 from clt.runtime import distributed
 
-Encode = Callable[..., Encoding]
-"""Takes a backbone, and then its inputs: the images, and any other tensors with a row for each."""
+Encode = Callable[[Backbone, Tensor], Encoding]
 
 
-def encode_in_pieces(
-    encode: Encode, backbone: Backbone, inputs: Sequence[Tensor], micro_batch: int | None
-) -> Encoding:
+def encode_in_pieces(encode: Encode, backbone: Backbone, images: Tensor, micro_batch: int | None) -> Encoding:
     """Losses then see the whole batch, so they mean the same at any scale and hold no distributed code."""
-    size, ranks = len(inputs[0]), distributed.count()
-    if ranks == 1 or size < 2 * ranks:  # BatchNorm needs two images on each rank
-        return _accumulated(encode, backbone, inputs, micro_batch)
-    parts = distributed.shares(size)
+    if (
+        distributed.count() == 1 or len(images) < 2 * distributed.count()
+    ):  # BatchNorm needs two images on each rank
+        return _accumulated(encode, backbone, images, micro_batch)
+    parts = distributed.shares(len(images))
     own = parts[distributed.rank()]
-    features, maps = _accumulated(
-        encode, backbone, [each[own.start : own.stop] for each in inputs], micro_batch
-    )
+    features, maps = _accumulated(encode, backbone, images[own.start : own.stop], micro_batch)
     return Encoding(distributed.gather(features, parts), [distributed.gather(each, parts) for each in maps])
 
 
-def _accumulated(
-    encode: Encode, backbone: Backbone, inputs: Sequence[Tensor], micro_batch: int | None
-) -> Encoding:
+def _accumulated(encode: Encode, backbone: Backbone, images: Tensor, micro_batch: int | None) -> Encoding:
     """Each piece's activations are dropped, and computed again when its gradient is added to the others'."""
-    size = len(inputs[0])
-    count = min(-(-size // micro_batch), size // 2) if micro_batch else 1
+    count = min(-(-len(images) // micro_batch), len(images) // 2) if micro_batch else 1
     if count < 2:
-        return encode(backbone, *inputs)
+        return encode(backbone, images)
     norms = [each for each in backbone.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
     tracking = [norm.track_running_stats for norm in norms]
     pieces = [
         checkpoint(
             encode,
             backbone,
-            *piece,
+            piece,
             use_reentrant=False,
             context_fn=lambda: (nullcontext(), _repeating(norms, tracking)),
         )
-        for piece in zip(*(each.tensor_split(count) for each in inputs), strict=True)
+        for piece in images.tensor_split(count)
     ]
     maps = zip(*(piece.maps for piece in pieces), strict=True)
     return Encoding(torch.cat([piece.features for piece in pieces]), [torch.cat(each) for each in maps])

@@ -106,13 +106,11 @@ class Update:
             losses |= {f"{plugin}.{term}": loss for term, loss in (terms or {}).items()}
         return losses
 
-    def _forward(self, learner: Learner, name: str, batch: Batch) -> Output:
+    def _forward(self, learner: Learner, name: str, images: Tensor) -> Output:
         backbone = learner.backbones[name]
 
         def encode() -> Encoding:
-            network, inputs = self.stand_ins.get(backbone, backbone), [learner.normalised(batch.images)]
-            if backbone.given in self.learner.state:
-                inputs.append(self.learner.state[backbone.given][batch.rows])
+            network, inputs = self.stand_ins.get(backbone, backbone), learner.normalised(images)
             return encode_in_pieces(self.runtime.encode_step, network, inputs, self.runtime.micro_batch)
 
         return learner.classify(self.lanes.run(backbone, encode) if self.lanes else encode())

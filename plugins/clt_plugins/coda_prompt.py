@@ -1,6 +1,5 @@
 """Smith et al., "CODA-Prompt: COntinual Decomposed Attention-based Prompting", CVPR 2023."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clt.api import Encoding, KeyedPlugin, Learner, Prompted, hookimpl, prompted_in, vit_of
+from clt.api import Encoding, Learner, MaskingPlugin, Prompted, hookimpl, prompted_in, vit_of
 
 
 class Components(Prompted):
@@ -31,20 +30,20 @@ class Components(Prompted):
                 fresh = torch.linalg.qr(together.mT).Q.mT[:, -self.shape[1] :]
             earlier.requires_grad_(False).append(F.normalize(fresh, dim=2).contiguous())
 
-    def prompted(self, tokens: Tensor, query: Callable[[], Tensor]) -> Encoding:
+    def prompted(self, tokens: Tensor) -> Encoding:
         prompts, keys, attentions = (
             torch.cat(list(each), dim=1) for each in (self.prompts, self.keys, self.attentions)
         )
-        weights = F.cosine_similarity(query()[:, None, None] * attentions, keys, dim=3)
+        weights = F.cosine_similarity(self.query(tokens)[:, None, None] * attentions, keys, dim=3)
         prefixes = torch.einsum("nbc,bcd->bnd", weights, prompts).unflatten(2, (2, self.length, self.width))
         last, maps = self.through_blocks(tokens, dict(enumerate(prefixes.unbind(0))))
         return Encoding(self.vit.forward_head(last), maps)
 
 
-class CodaPrompt(KeyedPlugin):
+class CodaPrompt(MaskingPlugin):
     """CODA-Prompt: a frozen ViT whose prefixes are sums of components, weighed by attention to the query."""
 
-    roles = (*KeyedPlugin.roles, "adapting")
+    roles = ("head", "growth", "adapting")
 
     blocks: PositiveInt = 5
     """How many blocks, from the first, take a prefix."""

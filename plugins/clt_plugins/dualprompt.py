@@ -1,6 +1,5 @@
 """Wang et al., "DualPrompt: Complementary Prompting for Rehearsal-free Continual Learning", ECCV 2022."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -36,12 +35,12 @@ class DualPrompts(Prompted):
         self.experts.requires_grad_(False).append(self.experts[-1].detach().clone())
         self.keys.requires_grad_(False).append(_uniform(1, self.width))
 
-    def prompted(self, tokens: Tensor, query: Callable[[], Tensor]) -> Encoding:
+    def prompted(self, tokens: Tensor) -> Encoding:
         count = tokens.shape[0]
         if self.training:  # the task is known, so no query is needed
             experts = self.experts[-1].expand(count, -1, -1, -1, -1)
         else:
-            tasks = cosine_matrix(query(), torch.cat(list(self.keys))).argmax(dim=1)
+            tasks = cosine_matrix(self.query(tokens), torch.cat(list(self.keys))).argmax(dim=1)
             experts = torch.stack(list(self.experts))[tasks]
         prefixes = torch.cat([self.general.expand(count, -1, -1, -1, -1), experts], dim=1)
         last, maps = self.through_blocks(tokens, dict(enumerate(prefixes.unbind(1))))

@@ -1,6 +1,5 @@
 """Wang et al., "Learning to Prompt for Continual Learning", CVPR 2022."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import torch
@@ -31,8 +30,8 @@ class PromptPool(Prompted):
         """The cosines of each image's nearest keys, and their rows. No other image has a say."""
         return cosine_matrix(queries, self.keys).topk(self.chosen)
 
-    def prompted(self, tokens: Tensor, query: Callable[[], Tensor]) -> Encoding:
-        prompts = self.prompts[self.nearest(query())[1]].flatten(1, 2)
+    def prompted(self, tokens: Tensor) -> Encoding:
+        prompts = self.prompts[self.nearest(self.query(tokens))[1]].flatten(1, 2)
         last, maps = self.through_blocks(torch.cat([prompts, tokens], dim=1), {})
         return Encoding(last[:, : prompts.shape[1]].mean(dim=1), maps)
 

@@ -163,24 +163,6 @@ def test_the_losses_mask_old_classes_and_pull_keys_to_the_frozen_query(
     assert losses[f"{method}.pull"] == pytest.approx(0.1 * gaps.sum(1).mean(), abs=1e-4)
 
 
-@pytest.mark.parametrize("micro_batch", [None, 3])
-@pytest.mark.parametrize("method", ["l2p", "coda_prompt"])
-def test_a_step_prompts_by_the_test_views_queries(recipe, tmp_path, on_vit, steps, method, micro_batch):
-    path = recipe(ON_A_VIT[method], **on_vit, micro_batch=micro_batch)
-    train(path, tmp_path / "run", "memory.per_class=0", "scenario.classes=3", "data.augment=[flip, crop]")
-    learner, (batch,), losses = steps[-1].learner, steps[-1].batches, steps[-1].losses
-
-    def loss(*queries):
-        logits = learner.classify(
-            learner.backbones["main"](learner.normalised(batch.images), *queries)
-        ).logits
-        return -log_softmax(array(logits), axis=1)[np.arange(len(logits)), batch.labels].mean()
-
-    kept = learner.state["prompt_queries"][batch.rows]
-    assert losses[f"{method}.classification"] == pytest.approx(loss(kept), abs=1e-6)
-    assert loss(kept) != pytest.approx(loss(), abs=1e-5)
-
-
 class Taught:
     def __init__(self, index, new, taught):
         self.index, self.new, self.taught = index, new, taught

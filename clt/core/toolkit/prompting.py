@@ -1,6 +1,6 @@
 """Prompts and prefixes on timm's own ViT blocks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -21,8 +21,6 @@ QUERIES = "prompt_queries"
 class Prompted(Backbone):
     """A frozen ViT. A subclass's `prompted` chooses prompts, and passes them to `through_blocks`."""
 
-    given = QUERIES
-
     def __init__(self, vit: Any, pretrained: bool) -> None:
         super().__init__()
         self.vit, self.width, self.pretrained = vit.requires_grad_(False), vit.embed_dim, pretrained
@@ -34,22 +32,21 @@ class Prompted(Backbone):
     def extra_repr(self) -> str:
         return f"only_queries={self.only_queries}"  # cached features are known by the weights and by this
 
-    def forward(self, images: Tensor, queries: Tensor | None = None) -> Encoding:
+    def forward(self, images: Tensor) -> Encoding:
         vit = self.vit
         tokens = vit.norm_pre(vit._pos_embed(vit.patch_embed(images)))
-
-        def query() -> Tensor:
-            return vit.forward_head(vit.norm(vit.blocks(tokens))).float() if queries is None else queries
-
-        return Encoding(query(), []) if self.only_queries else self.prompted(tokens, query)
+        return Encoding(self.query(tokens), []) if self.only_queries else self.prompted(tokens)
 
     def check_depth(self, blocks: int) -> None:
         if blocks > len(self.vit.blocks):
             raise UserError(f"{blocks} blocks are to take prompts, but the ViT has {len(self.vit.blocks)}.")
 
-    def prompted(self, tokens: Tensor, query: Callable[[], Tensor]) -> Encoding:
-        """`query` gives the frozen model's features, which can cost a pass."""
+    def prompted(self, tokens: Tensor) -> Encoding:
         raise NotImplementedError
+
+    def query(self, tokens: Tensor) -> Tensor:
+        """The frozen model's features."""
+        return self.vit.forward_head(self.vit.norm(self.vit.blocks(tokens))).float()
 
     def through_blocks(self, tokens: Tensor, prefixes: Mapping[int, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """The last tokens, normalised, and the maps. Each block's prefix: N x (key, value) x L x width."""
