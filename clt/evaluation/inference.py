@@ -69,7 +69,7 @@ class Inference:
         found = {name: torch.empty(len(own), learner.width) for name in backbones}
         views = self.loader.test_views(samples, range(first + own.start, first + own.stop), size)
         for index, images in enumerate(views):
-            with torch.no_grad(), self.runtime.any_shape():
+            with torch.no_grad(), self.runtime.any_shape(), self.runtime.convolutions():
                 inputs = learner.normalised(images)
                 for name, backbone in frozen.items():
                     found[name][index * size : (index + 1) * size] = features_in(self.dtype, backbone, inputs)

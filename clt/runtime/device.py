@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from torch import Tensor
 from clt.errors import UserError
 from clt.recipe.schema import Recipe
 from clt.runtime import distributed, process
+from clt.runtime.winograd import Winograd
 
 MAX_WORKERS = 16
 STEPS_WORTH_COMPILING = 30_000
@@ -34,13 +35,18 @@ class Runtime:
 
     def encode[T](self, backbone: Callable[[Tensor], T], images: Tensor) -> T:
         """For batches of any size."""
-        with self._autocast():
+        with self._autocast(), self.convolutions():
             return backbone(images)
 
     def encode_step[T](self, backbone: Callable[[Tensor], T], images: Tensor) -> T:
         """For training steps, whose shapes are fixed."""
-        with self._autocast():
+        with self._autocast(), self.convolutions():
             return (_compiled_encode() if self.compiled else _encode)(backbone, images)
+
+    def convolutions(self) -> AbstractContextManager[object]:
+        """Winograd's, on the processors where they are known to be faster."""
+        is_plain = (self.device.type, self.dtype, self.compiled) == ("cpu", torch.float32, False)
+        return Winograd() if is_plain and torch.backends.cpu.get_cpu_capability() == "AVX2" else nullcontext()
 
     @contextmanager
     def any_shape(self) -> Iterator[None]:
