@@ -14,14 +14,14 @@ from benchmarks.bursts import bursts
 from benchmarks.commands import commands
 from benchmarks.photos import phone_photos, three_deliveries
 from benchmarks.small_vit import small_vit
-from benchmarks.time_to_accuracy import fast_cifar100
+from benchmarks.time_to_accuracy import time_to_accuracy
 from clt.errors import unknown
 from clt.runtime import process
 
 ON_CPU = [races.mini, races.resnet32, races.resnet18, races.avx512, races.avx2, races.papers]
 ON_CPU += [
     races.online,
-    fast_cifar100,
+    time_to_accuracy,
     ceilings.ceilings,
     parts.jpeg,
     parts.inference,
