@@ -1,4 +1,4 @@
-"""A whole run of another network and method, against the field's baselines on CIFAR-100 B50-S10."""
+"""Whole runs of another network and method, against the field's baselines on CIFAR-100 B50-S10."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,6 +21,7 @@ BASELINES = {
     "lucir_cifar100_s10": "LUCIR, ResNet-18",
     "bimeco_cifar100_s10": "BiMeCo, twin ResNet-18",
 }
+TARGETS = {"fast_cifar100": "25x, at 70%", "best_cifar100": "4x, at 75%"}
 STRETCH_EPOCHS = 3
 PICTURE = "time-to-accuracy.png"
 
@@ -48,12 +49,12 @@ def time_to_accuracy(bench: Bench) -> Iterator[Row]:
         )
         against = f"plain: {each.plain_seconds:,.0f} s" if plain else ""
         yield Row(f"{recipe}, projected", f"{seconds:,.0f} s", against, f"published: {published}%", "")
-    ours, yardstick = bench.clt(Work("fast_cifar100", data)), baselines[0].plain_seconds
+    runs, yardstick = {}, baselines[0].plain_seconds
     assert yardstick
-    draw(baselines, "fast_cifar100", ours, bench.scratch / PICTURE)
-    yield Row(
-        "fast_cifar100", str(ours), f"{yardstick:,.0f} s", f"{yardstick / ours.seconds:.1f}x", "25x, at 70%"
-    )
+    for recipe, target in TARGETS.items():
+        runs[recipe] = run = bench.clt(Work(recipe, data))
+        draw(baselines, runs, bench.scratch / PICTURE)
+        yield Row(recipe, str(run), f"{yardstick:,.0f} s", f"{yardstick / run.seconds:.1f}x", target)
 
 
 def _plan(work: Work) -> RunPlan:
@@ -72,14 +73,16 @@ def _projected(whole: RunPlan, short: RunPlan, timed: Outcome) -> float:
     return sum(whole.images_to_train(task) * per_image[min(1, task)] for task in range(len(whole.tasks)))
 
 
-def draw(baselines: list[Baseline], name: str, run: Outcome, path: Path) -> None:
+def draw(baselines: list[Baseline], runs: dict[str, Outcome], path: Path) -> None:
     with styled():
         figure = Figure((6.4, 4), layout="constrained")
         axes = figure.subplots()
         above = partial(axes.annotate, xytext=(0, 8), textcoords="offset points", ha="center")
-        point = run.seconds / 3600, run.accuracy
-        axes.plot(*point, "D", color=COLOURS[0], label="clt: a whole run, and its own accuracy")
-        above(name, point)
+        points = [(run.seconds / 3600, run.accuracy) for run in runs.values()]
+        label = "clt: a whole run, and its own accuracy"
+        axes.plot(*zip(*points, strict=True), "D", color=COLOURS[0], label=label)
+        for name, point in zip(runs, points, strict=True):
+            above(name, point)
         for each in baselines:
             hours = [seconds / 3600 for seconds in (each.clt_seconds, each.plain_seconds) if seconds]
             axes.plot(hours, [each.published] * len(hours), color="0.75", linewidth=1)

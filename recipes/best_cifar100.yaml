@@ -1,8 +1,7 @@
-description: DER with mixing and balanced fine-tuning, our strongest combination, CIFAR-100 B50-S10
-extends: parts/cifar100
-model: {backbone: resnet26_wide}  # six of them are smaller than one ResNet-18
+description: A wider fast trunk that also learns rotations, then frozen under a ridge head, CIFAR-100 B50-S10
+extends: fast_cifar100
+model: {backbone: fast_trunk_wide}
+train:
+  first_task: {epochs: 18}
 plugins:
-  herding: {}
-  der: {}
-  mixing: {first_task: false}
-  balanced_finetune: {}
+  stages: {rotated: 0.5}

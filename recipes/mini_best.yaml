@@ -1,4 +1,4 @@
-description: The methods of best_cifar100, on the mini protocol
+description: The methods of der_cifar100, on the mini protocol
 extends: mini_der
 plugins:
   mixing: {first_task: false}

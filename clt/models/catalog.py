@@ -29,6 +29,7 @@ BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
     "resnet18_cifar": (32, lambda _: cifar_resnet((64, 128, 256, 512), 2)),
     "resnet18_slim": (32, lambda _: cifar_resnet((20, 40, 80, 160), 2)),
     "fast_trunk": (32, lambda _: FastTrunk((64, 256, 256))),
+    "fast_trunk_wide": (32, lambda _: FastTrunk((128, 384, 512))),
     # The stem takes the place of one of ViT-tiny's twelve blocks.
     "vit_tiny_convstem": (224, lambda size: _vit(size, depth=11, small_patch=4)),
     "vit_mini_convstem": (32, lambda size: _vit(size, depth=4, small_patch=8)),

@@ -1,14 +1,15 @@
 """Features from several stages, since a frozen backbone's last layer is fitted to task 0's classes."""
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from clt.api import Backbone, Encoding, Learner, Plugin, Step, Task, UserError, hookimpl, stage_ends
+from clt.api import Backbone, Batch, Encoding, Learner, Plugin, Step, Task, UserError, hookimpl, stage_ends
 
 CLASSIFIER = "stages_classifier"
 PROBE_SIDE = 64
+QUARTER_TURNS = 1, 2, 3
 
 
 class ManyStages(Backbone):
@@ -44,6 +45,8 @@ class Stages(Plugin):
     """How many stages are read, from the last."""
     mirror: bool = True
     """Average each test view's features with its mirror image's, at twice the cost."""
+    rotated: float = Field(0, ge=0, le=1)
+    """The share of task 0's images that are rotated. Each rotation of a class is a class of its own."""
 
     @hookimpl(tryfirst=True)  # the head takes its width from the backbone
     def build_model(self, learner: Learner) -> None:
@@ -59,7 +62,20 @@ class Stages(Plugin):
     @hookimpl
     def before_task(self, task: Task, learner: Learner) -> None:
         if not task.old:
-            learner.parts[CLASSIFIER] = nn.Linear(_last_width(learner), len(task.new)).to(learner.mean.device)
+            classes = len(task.new) * (1 + len(QUARTER_TURNS) * bool(self.rotated))
+            learner.parts[CLASSIFIER] = nn.Linear(_last_width(learner), classes).to(learner.mean.device)
+
+    @hookimpl(trylast=True)
+    def augment(self, task: Task, batch: Batch) -> None:
+        """Label augmentation (Lee et al., 2020). Batches are shuffled, so their first images will do."""
+        if task.old or not self.rotated:
+            return
+        count = int(self.rotated * len(batch.images) / len(QUARTER_TURNS))
+        for turns in QUARTER_TURNS:
+            rows = slice((turns - 1) * count, turns * count)
+            batch.images[rows] = batch.images[rows].rot90(turns, (2, 3))
+            for labels in batch.labels, batch.partner_labels:
+                labels[rows] += turns * len(task.new)
 
     @hookimpl
     def classification_loss(self, step: Step) -> Tensor | None:

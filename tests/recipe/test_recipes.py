@@ -49,15 +49,17 @@ def test_the_mini_resnet18s_have_the_papers_sizes():
     assert [round(size / 1e6, 1) for size in sizes] == [11.2, 5.8]
 
 
-def test_the_best_recipe_keeps_to_its_budget_and_the_mini_one_has_its_methods():
-    best, mini, lucir = (
-        Method(load_recipe(name).recipe, {}) for name in ("best_cifar100", "mini_best", "lucir_cifar100_s10")
-    )
+@pytest.mark.parametrize("name", ["best_cifar100", "der_cifar100"])
+def test_our_own_recipes_keep_to_lucirs_protocol_and_budget(name):
+    own, lucir = (Method(load_recipe(each).recipe, {}) for each in (name, "lucir_cifar100_s10"))
     tasks = [range(50), *(range(start, start + 10) for start in range(50, 100, 10))]
-    ours, resnet18 = (count_parameters(check_architecture(each, tasks)) for each in (best, lucir))
-    assert ours <= resnet18 and best.quota(100) == 20
-    assert (best.recipe.scenario, best.recipe.train) == (lucir.recipe.scenario, lucir.recipe.train)
-    assert best.recipe.plugins == mini.recipe.plugins
+    ours, resnet18 = (count_parameters(check_architecture(each, tasks)) for each in (own, lucir))
+    assert ours <= resnet18 and own.quota(100) <= 20
+    assert own.recipe.scenario == lucir.recipe.scenario
+
+
+def test_mini_best_has_the_methods_of_der_cifar100():
+    assert load_recipe("mini_best").recipe.plugins == load_recipe("der_cifar100").recipe.plugins
 
 
 def test_the_imagenet_100_lists_hold_the_same_classes_in_their_own_orders():

@@ -61,13 +61,30 @@ def test_methods_that_read_stages_train_on_the_fast_trunk(tmp_path, narrow, plug
     assert any(value > 0 for term, value in losses.items() if f"{list(plugins)[-1]}." in term)
 
 
-def test_the_fast_recipe_learns_and_resumes_exactly(data, narrow, tmp_path):
+@pytest.mark.parametrize("name", ["fast_cifar100", "best_cifar100"])
+def test_the_fast_recipes_learn_and_resume_exactly(data, narrow, tmp_path, name):
     changes = [f"data={{root: {data}, download: null, image_size: 16}}", "scenario={first: 3, increment: 2}"]
     changes += ["train={batch_size: 12, first_task.epochs: 3}", "plugins.ranpac.features=200"]
-    whole = train("fast_cifar100", tmp_path / "whole", *changes)
-    train_in_pieces("fast_cifar100", tmp_path / "pieces", [1, 1], *changes)
+    whole = train(name, tmp_path / "whole", *changes)
+    train_in_pieces(name, tmp_path / "pieces", [1, 1], *changes)
     assert_same_tensors(whole, tmp_path / "pieces")
     assert metrics_of(whole)["average_incremental_accuracy"] > 90
+
+
+def test_each_rotation_of_a_class_is_taught_as_a_class_of_its_own(recipe, narrow, steps, tmp_path):
+    changes = SMALL | {"data.augment": [], "train.batch_size": 12, "scenario.classes": 3}
+    for share in (0, 0.5):
+        plugins = {"stages": {"rotated": share}, "ranpac": {"features": 100}}
+        train(recipe(plugins, **changes), tmp_path / str(share))
+    plain, rotated = (step.batches[0] for step in (steps[0], steps[len(steps) // 2]))
+    turns = [1, 1, 2, 2, 3, 3] + [0] * 6
+    assert (
+        rotated.labels.tolist()
+        == rotated.partner_labels.tolist()
+        == (plain.labels + 3 * torch.tensor(turns)).tolist()
+    )
+    for before, after, count in zip(plain.images, rotated.images, turns, strict=True):
+        assert np.array_equal(np.rot90(before.numpy(), count, (1, 2)), after.numpy())
 
 
 def test_muon_steps_along_the_gradients_singular_vectors():
