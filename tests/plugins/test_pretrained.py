@@ -97,6 +97,14 @@ def test_a_later_task_changes_only_what_is_its_own(recipe, tmp_path, on_vit, met
     assert method == "ease" or first["head.new"].equal(second["head.old"])
 
 
+@pytest.mark.parametrize("plugins", [{"ewc": {}}, {"bimeco": {"guidance": "importance"}}])
+def test_importance_is_kept_only_for_the_added_weights(recipe, tmp_path, on_vit, plugins):
+    run = train(recipe({"lora": {"rank": 2}} | plugins, **on_vit), tmp_path / "run", "scenario.classes=5")
+    kept = [each for key, each in tensors_of(run).items() if "fisher" in key or "importance" in key]
+    assert {len(each) for each in kept} == {2 * 4 * WIDTH * len(tiny_vit().blocks)}
+    assert kept[-1].max() > 0
+
+
 def test_an_adapter_and_lora_start_as_the_frozen_model_and_add_their_terms():
     plain, adapted, low_rank = tiny_vit(), tiny_vit(), tiny_vit()
     add_adapters(adapted, 8)

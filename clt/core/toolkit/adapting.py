@@ -59,8 +59,12 @@ def add_lora(vit: Any, rank: int) -> None:
         block.attn.qkv.added.append(nn.Sequential(down, up))
 
 
+def added_layers(backbone: nn.Module) -> nn.ModuleList:
+    return nn.ModuleList(each.added for each in backbone.modules() if isinstance(each, Beside))
+
+
 def is_adapted(backbone: nn.Module) -> bool:
-    return any(isinstance(each, Beside) for each in backbone.modules())
+    return bool(added_layers(backbone))
 
 
 class Passes(Backbone):

@@ -6,12 +6,18 @@ from torch import Tensor, nn
 from clt.core.phase import Phase
 from clt.core.step import Step, Stream
 from clt.core.task import Task
+from clt.core.toolkit.adapting import added_layers
 from clt.models.learner import Learner
 from clt.recipe.schema import Schedule
 
 
 def flat_weights(module: nn.Module) -> Tensor:
-    return torch.cat([parameter.flatten() for parameter in module.parameters()])
+    return torch.cat([parameter.flatten() for parameter in _changing(module).parameters()])
+
+
+def _changing(backbone: nn.Module) -> nn.Module:
+    """Under adapters nothing else ever changes."""
+    return added_layers(backbone) or backbone
 
 
 def importance_phase(key: str, task: Task, learner: Learner, backbone: str, main: Phase) -> Phase:
@@ -22,7 +28,7 @@ def importance_phase(key: str, task: Task, learner: Learner, backbone: str, main
         loss, size = step.cross_entropy(step.observe(backbone, gradients=True).logits), len(step.batch.labels)
         # A batch's mean gradient, squared and times the batch size, estimates one image's.
         steps = -(-len(task.samples) // size)
-        learner.state[key].add_(step.gradient(loss, network).square(), alpha=size / steps)
+        learner.state[key].add_(step.gradient(loss, _changing(network)).square(), alpha=size / steps)
         return {"classification": loss.detach()}
 
     schedule = Schedule(epochs=1, batch_size=main.schedule.batch_size)
