@@ -53,8 +53,8 @@ def time_to_accuracy(bench: Bench) -> Iterator[Row]:
     assert yardstick
     for recipe, target in TARGETS.items():
         runs[recipe] = run = bench.clt(Work(recipe, data))
-        draw(baselines, runs, bench.scratch / PICTURE)
         yield Row(recipe, str(run), f"{yardstick:,.0f} s", f"{yardstick / run.seconds:.1f}x", target)
+    draw(baselines, runs, bench.scratch / PICTURE)
 
 
 def _plan(work: Work) -> RunPlan:

@@ -49,17 +49,21 @@ def test_the_mini_resnet18s_have_the_papers_sizes():
     assert [round(size / 1e6, 1) for size in sizes] == [11.2, 5.8]
 
 
-@pytest.mark.parametrize("name", ["best_cifar100", "der_cifar100"])
-def test_our_own_recipes_keep_to_lucirs_protocol_and_budget(name):
+@pytest.mark.parametrize(("name", "exemplars"), [("best_cifar100", 0), ("der_cifar100", 20)])
+def test_our_own_recipes_keep_to_lucirs_protocol_and_budget(name, exemplars):
     own, lucir = (Method(load_recipe(each).recipe, {}) for each in (name, "lucir_cifar100_s10"))
     tasks = [range(50), *(range(start, start + 10) for start in range(50, 100, 10))]
     ours, resnet18 = (count_parameters(check_architecture(each, tasks)) for each in (own, lucir))
-    assert ours <= resnet18 and own.quota(100) <= 20
+    assert ours <= resnet18 and own.quota(100) == exemplars
     assert own.recipe.scenario == lucir.recipe.scenario
 
 
-def test_mini_best_has_the_methods_of_der_cifar100():
-    assert load_recipe("mini_best").recipe.plugins == load_recipe("der_cifar100").recipe.plugins
+def test_der_cifar100_has_lucirs_schedule_and_the_methods_of_mini_best():
+    der, mini, lucir = (
+        load_recipe(name).recipe for name in ("der_cifar100", "mini_best", "lucir_cifar100_s10")
+    )
+    assert der.train == lucir.train
+    assert der.plugins == mini.plugins
 
 
 def test_the_imagenet_100_lists_hold_the_same_classes_in_their_own_orders():
