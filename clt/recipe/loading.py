@@ -65,7 +65,9 @@ def resolved_root(root: str) -> str:
 
 
 def dump_recipe(recipe: Recipe) -> str:
-    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    tree = recipe.model_dump(mode="json")
+    # PyYAML writes U+0085 as it is, and reads it as a line break. Such a recipe is written in escapes.
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode="\\x85" not in ascii(tree))
 
 
 def find_recipe(name: str, beside: Path = Path()) -> Path:

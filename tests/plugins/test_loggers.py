@@ -27,7 +27,8 @@ def test_wandb_logs_offline(recipe, clt, tmp_path, monkeypatch):
     run = check_plugins({"wandb": {"mode": "offline"}, "tensorboard": {}}, tmp_path, {"train.epochs": 1})
     (file,) = run.glob("wandb/offline-run-*/*.wandb")
     # In wandb's log, a value follows its key as JSON, after a tag and a length.
-    logged = re.findall(rb"task/accuracy\x82\x01.([\d.]+)", file.read_bytes(), re.DOTALL)
+    found = re.findall(rb"task/accuracy\x82\x01(.)([\d.]+)", file.read_bytes(), re.DOTALL)
+    logged = [text[: ord(length)] for length, text in found]
     assert sorted(set(map(float, logged))) == pytest.approx(
         sorted({t["accuracy"] for t in metrics_of(run)["tasks"]})
     )

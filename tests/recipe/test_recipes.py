@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clt.errors import UserError
@@ -141,6 +141,8 @@ def test_a_published_figure_stays_only_while_the_protocol_does(tmp_path):
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8")), min_size=1), st.floats(1e-9, 10))
+@example(["\x85", "a\x85b", "é"], 1.0)
+@example(["\u2028", "a\u2029 b", " \ufeff", "a\r\nb"], 1.0)
 def test_a_stored_recipe_reads_back_the_same(tmp_path_factory, names, lr):
     recipe = Recipe(data={"root": "/data"}, scenario={"order": names}, train={"lr": lr})
     path = tmp_path_factory.mktemp("stored") / "recipe.yaml"
