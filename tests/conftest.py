@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 # Tests run side by side, and a resumed process must have the thread count of the first.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# The tests write tens of thousands of files, and none has to outlast a power cut.
+os.fsync = lambda _: None
 
 
 @pytest.fixture(autouse=True)

@@ -28,6 +28,7 @@ BUILT_IN: dict[str, tuple[int, Callable[[int], Backbone]]] = {
     "resnet26_wide": (32, lambda _: cifar_resnet((32, 64, 128), 4)),
     "resnet18_cifar": (32, lambda _: cifar_resnet((64, 128, 256, 512), 2)),
     "resnet18_slim": (32, lambda _: cifar_resnet((20, 40, 80, 160), 2)),
+    "fast_trunk_slim": (32, lambda _: FastTrunk((32, 128, 128))),
     "fast_trunk": (32, lambda _: FastTrunk((64, 256, 256))),
     "fast_trunk_wide": (32, lambda _: FastTrunk((128, 384, 512))),
     # The stem takes the place of one of ViT-tiny's twelve blocks.

@@ -22,7 +22,10 @@ class Seeds:
         """Seeds torch's global generators, which weight initialisation and dropout draw from."""
         import torch  # planning tasks, and so a report, needs none
 
-        torch.manual_seed(self._seed(purpose))
+        # For each device that has not started, torch.manual_seed spends milliseconds on a traceback.
+        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(
+            self._seed(purpose)
+        )
 
     def _seed(self, purpose: str) -> int:
         digest = hashlib.blake2b(repr((*self.place, purpose)).encode(), digest_size=8).digest()
