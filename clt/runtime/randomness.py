@@ -22,10 +22,9 @@ class Seeds:
         """Seeds torch's global generators, which weight initialisation and dropout draw from."""
         import torch  # planning tasks, and so a report, needs none
 
-        # For each device that has not started, torch.manual_seed spends milliseconds on a traceback.
-        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(
-            self._seed(purpose)
-        )
+        # torch.manual_seed formats a traceback for each kind of device that has not started, which is slow.
+        seed = torch.manual_seed if torch.accelerator.is_available() else torch.default_generator.manual_seed
+        seed(self._seed(purpose))
 
     def _seed(self, purpose: str) -> int:
         digest = hashlib.blake2b(repr((*self.place, purpose)).encode(), digest_size=8).digest()
