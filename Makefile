@@ -14,7 +14,7 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) --version 2>&1 | grep -qF 'Python $(VERSION).' || { \

@@ -1,6 +1,8 @@
 import copy
+import gc
 import os
 import sys
+from functools import cache
 from importlib.metadata import EntryPoint
 from types import ModuleType, SimpleNamespace
 
@@ -12,7 +14,8 @@ from hypothesis import settings
 from safetensors.torch import save_file
 
 from clt.cli.app import main
-from clt.method import discovery
+from clt.method import discovery, plugins
+from clt.recipe import registry
 from clt.training.update import Update
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -23,6 +26,9 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 # The tests write tens of thousands of files, and none has to outlast a power cut.
 os.fsync = lambda _: None
+# Thousands of tiny runs would each read every package's entry points, and collect among torch's objects.
+registry.entry_points = plugins.entry_points = cache(registry.entry_points)
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

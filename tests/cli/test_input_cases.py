@@ -149,10 +149,8 @@ def test_a_remainder_is_a_last_task_in_the_plan(recipe, clt, tmp_path):
 @pytest.mark.parametrize("images", [129, 10, 1])
 def test_no_batch_is_too_small_for_batchnorm_and_no_epoch_empty(recipe, tmp_path, images):
     root = write_folders(tmp_path / "d", "ab", train=images)
-    run = train(
-        recipe(root=root, **{"scenario.first": 1, "train.batch_size": 128, "model.backbone": "resnet18"}),
-        tmp_path / "run",
-    )
+    changes = {"scenario.first": 1, "train.batch_size": 128, "model.backbone": "resnet10t"}
+    run = train(recipe(root=root, **changes), tmp_path / "run", "checkpoint.every_seconds=600")
     assert [epoch["images"] >= min(images, 128) for epoch in history_of(run, 0)] == [True, True]
 
 

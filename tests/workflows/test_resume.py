@@ -37,7 +37,7 @@ def test_a_killed_process_resumes_exactly(recipe, clt, tmp_path, inside):
 
 
 def test_adamw_and_a_vit_resume_exactly(recipe, tmp_path):
-    changes = {"model.backbone": "vit_tiny_convstem", "scenario.classes": 4}
+    changes = {"model.backbone": "vit_mini_convstem", "scenario.classes": 4}
     path = recipe("lst", train={"optimizer": "adamw", "lr": 1e-3, "schedule": "cosine"}, **changes)
     train_in_pieces(path, tmp_path / "pieces", [1, 6])
     assert_same_tensors(train(path, tmp_path / "whole"), tmp_path / "pieces")
@@ -50,6 +50,7 @@ def test_the_flagship_recipe_repeats_itself_from_task_7(clt, tmp_path):
     )
     changes = "scenario={first: 2, increment: 1}", "train={epochs: 1, first_task.epochs: 1}", "device=cpu"
     changes += "memory.per_class=1", "plugins.vitil.finetune_epochs=1"
+    changes += "model.backbone=vit_mini_convstem", "data.image_size=96"
     options = [word for change in changes for word in ("--set", change)]
     clt("run", "recipes/lst_vit_imagenet1k.yaml", "--data", "imagenet", *options)
     (first,) = (tmp_path / "runs").iterdir()
