@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import cast
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -109,6 +109,8 @@ class RanPAC(Frozen):
     """M, the number of random features; the sums are M x M numbers. 0 uses the backbone's own."""
     ridge: PositiveFloat = 0.3
     """Lambda, as a multiple of a feature vector's mean squared length."""
+    rare_boost: NonNegativeFloat = 0
+    """A class of n images has its scores multiplied by 1 + this / n, since noise in its mean shrinks them."""
 
     @hookimpl
     def build_model(self, learner: Learner) -> None:
@@ -119,12 +121,12 @@ class RanPAC(Frozen):
         head = cast(RidgeHead, learner.head)
         moments = head.moments(*own_features(task, learner))
         totals = map(partial(_added, learner), (GRAM, SUMS, COUNTS), moments)
-        head.set_weight(SHARPNESS * BalancedRidge(self.ridge, *totals).weight())
+        head.set_weight(SHARPNESS * BalancedRidge(self.ridge, self.rare_boost, *totals).weight())
 
     @hookimpl
     def fit_head(self, learner: Learner, features: Tensor, labels: Tensor) -> LeftOut:
         head = cast(RidgeHead, learner.head)
-        ridge = BalancedRidge(self.ridge, *head.moments(features, labels))
+        ridge = BalancedRidge(self.ridge, self.rare_boost, *head.moments(features, labels))
         head.set_weight(SHARPNESS * ridge.weight())
         return lambda rows: SHARPNESS * ridge.left_out(head.expand(features[rows]), labels[rows])
 
@@ -132,15 +134,16 @@ class RanPAC(Frozen):
 class BalancedRidge:
     """W = (G + lambda I)^-1 Q, as if every class had equally many images, and the pooled scatter."""
 
-    def __init__(self, ridge: float, gram: Tensor, sums: Tensor, counts: Tensor) -> None:
+    def __init__(self, ridge: float, rare_boost: float, gram: Tensor, sums: Tensor, counts: Tensor) -> None:
         gram, self.sums, self.counts = gram.double(), sums.double(), counts.double()
         self.means, self.even = self.sums / counts, self.counts.mean()
+        self.rare_boost = rare_boost
         balanced = gram.addmm(self.means.T, (self.even - counts) * self.means)
         balanced.diagonal().add_(ridge * gram.trace() / counts.sum())
         self.factor = torch.linalg.cholesky(balanced)
 
     def weight(self) -> Tensor:
-        return torch.cholesky_solve(self.even * self.means.T, self.factor).T.float()
+        return torch.cholesky_solve((self._scale(self.counts) * self.means).T, self.factor).T.float()
 
     def left_out(self, rows: Tensor, labels: Tensor) -> Tensor:
         """Leaving a group out adds U' D U to the matrix. Lambda and the even count stay as they are."""
@@ -155,13 +158,16 @@ class BalancedRidge:
             )
         else:
             solved = torch.linalg.solve(_plus_identity(changed.mT @ scaled), own.mT).mT
-        replaced = solved @ changed[:, -classes.shape[1] :].mT
-        scores = with_columns(solved.float() @ self._white_means.T, classes, replaced.float())
-        return scores.mul_(self.even)
+        replaced = solved @ (self._scale(remaining.clamp(min=1)) * changed[:, -classes.shape[1] :]).mT
+        return with_columns(solved.float() @ self._white_targets.T, classes, replaced.float())
+
+    def _scale(self, counts: Tensor) -> Tensor:
+        """From a class's mean to its column of Q. A class of the even count gets no boost."""
+        return self.even * (1 + self.rare_boost / counts) / (1 + self.rare_boost / self.even)
 
     @cached_property
-    def _white_means(self) -> Tensor:
-        return self._whitened(self.means).float()
+    def _white_targets(self) -> Tensor:
+        return self._whitened(self._scale(self.counts) * self.means).float()
 
     def _whitened(self, rows: Tensor) -> Tensor:
         flat = torch.linalg.solve_triangular(self.factor, rows.flatten(0, -2).T, upper=False)

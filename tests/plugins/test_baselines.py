@@ -412,8 +412,20 @@ def test_ranpacs_ridge_does_not_favour_a_class_a_hundred_times_as_large():
         for count, mean in ((20, [1, 0.4]), (2000, [0.4, 1]), (500, [1, 0.4]))
     )
     sums, rows = torch.tensor(np.stack([few.sum(0), many.sum(0)])), torch.tensor(np.vstack([few, many]))
-    weights = BalancedRidge(0.1, rows.T @ rows, sums, torch.tensor([[20.0], [2000.0]])).weight()
+    weights = BalancedRidge(0.1, 0, rows.T @ rows, sums, torch.tensor([[20.0], [2000.0]])).weight()
     assert ((tests @ array(weights).T).argmax(1) == 0).mean() > 0.85  # plain ridge regression gets under 0.3
+
+
+def test_a_mean_of_five_noisy_images_scores_low_and_rare_boost_scales_it_up():
+    rng, counts = np.random.default_rng(0), np.repeat([200, 5], 10)
+    centres = rng.normal(size=(20, 200))
+    labels, tested = np.arange(20).repeat(counts), np.arange(20).repeat(50)
+    rows, tests = (centres[each] + 10**0.5 * rng.normal(size=(len(each), 200)) for each in (labels, tested))
+    totals = [torch.tensor(each) for each in (rows.T @ rows, np.eye(20)[labels].T @ rows, counts[:, None])]
+    plain, boosted = (tests @ array(BalancedRidge(0.3, boost, *totals).weight()).T for boost in (0, 10))
+    assert boosted == pytest.approx(plain * (1 + 10 / counts) / (1 + 10 / counts.mean()), abs=1e-5)
+    common, rare = plain[np.arange(len(tested)), tested].reshape(2, -1).mean(1)
+    assert rare < 0.6 * common
 
 
 def test_the_pieces_reach_the_batches(last_step, steps):

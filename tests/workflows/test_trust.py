@@ -28,8 +28,9 @@ from clt.workflows.stored import open_stored
 from clt_plugins.frozen import BalancedRidge
 
 
+@pytest.mark.parametrize("boost", [0, 4])
 @pytest.mark.parametrize("size", [1, 3, 12])
-def test_leaving_a_group_out_equals_fitting_without_it(size):
+def test_leaving_a_group_out_equals_fitting_without_it(size, boost):
     rng = np.random.default_rng(size)
     labels = rng.permutation(np.repeat([0, 1, 2, 3], [30, 15, 14, 1]))
     rows, groups = rng.normal(size=(60, 8)) + labels[:, None], np.arange(60).reshape(-1, size)
@@ -37,7 +38,7 @@ def test_leaving_a_group_out_equals_fitting_without_it(size):
     totals = [torch.tensor(each) for each in (rows.T @ rows, members.T @ rows, members.sum(0)[:, None])]
     arguments = torch.tensor(rows[groups]), torch.tensor(labels[groups])
     logits, cosines = (
-        BalancedRidge(0.3, *totals).left_out(*arguments),
+        BalancedRidge(0.3, boost, *totals).left_out(*arguments),
         left_out_cosines(*totals[1:], *arguments),
     )
     for at, group in enumerate(groups):
@@ -45,8 +46,9 @@ def test_leaving_a_group_out_equals_fitting_without_it(size):
         means = np.stack([rest[theirs == c].mean(0) if c in theirs else np.zeros(8) for c in range(4)])
         scatter = (rest - means[theirs]).T @ (rest - means[theirs])
         matrix = scatter + 15 * means.T @ means + 0.3 * (rows**2).sum(1).mean() * np.eye(8)
+        boosts = (1 + boost / np.bincount(theirs, minlength=4).clip(1)) / (1 + boost / 15)
         assert logits[at].numpy() == pytest.approx(
-            rows[group] @ np.linalg.solve(matrix, 15 * means.T), abs=1e-4
+            rows[group] @ np.linalg.solve(matrix, 15 * means.T) * boosts, abs=1e-4
         )
         lengths = np.outer(np.linalg.norm(rows[group], axis=1), np.linalg.norm(means, axis=1)) + 1e-12
         assert cosines[at].numpy() == pytest.approx(rows[group] @ means.T / lengths, abs=1e-6)
