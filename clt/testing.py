@@ -1,11 +1,12 @@
 """A conformance check for plugins, to be called from pytest."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -28,6 +29,18 @@ RECIPE = {
 }
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Steps this small gain nothing from more, and on a busy machine threads mostly wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def check_plugins(
     plugins: Mapping[str, Any], folder: Path, settings: Mapping[str, Any] | None = None
 ) -> Path:
