@@ -93,10 +93,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """`clt eval`."""
     from clt.runtime.process import borrowed
+    from clt.ui.progress import shown_progress
     from clt.workflows.stored import open_stored
 
-    with borrowed():
-        stored = open_stored(Path(run), branch, task, device, _path(data), _paths(plugin_files))
+    with borrowed(), shown_progress() as progress:
+        stored = open_stored(Path(run), branch, task, device, _path(data), _paths(plugin_files), progress)
         return stored.evaluate(data is not None)
 
 

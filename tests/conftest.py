@@ -14,7 +14,7 @@ from hypothesis import settings
 from safetensors.torch import save_file
 
 from clt.cli.app import main
-from clt.method import discovery, plugins
+from clt.method import discovery
 from clt.recipe import registry
 from clt.training.update import Update
 
@@ -27,7 +27,7 @@ torch.set_num_threads(1)
 # The tests write tens of thousands of files, and none has to outlast a power cut.
 os.fsync = lambda _: None
 # Thousands of tiny runs would each read every package's entry points, and collect among torch's objects.
-registry.entry_points = plugins.entry_points = cache(registry.entry_points)
+registry.entry_points = cache(registry.entry_points)
 gc.set_threshold(50_000)
 
 

@@ -136,12 +136,14 @@ def evaluate(
     """Score a run from its checkpoint files: on its own test images, or on those of --data."""
     from clt.report.tables import basis_facts, print_facts, print_scores
     from clt.runtime import distributed
+    from clt.ui.progress import shown_progress
     from clt.workflows.stored import open_stored
 
     if _launches(devices, device):
         return
-    with distributed.joined():
-        result = open_stored(run, branch, task, device, data, plugin_files or []).evaluate(data is not None)
+    with distributed.joined(), shown_progress() as progress:
+        stored = open_stored(run, branch, task, device, data, plugin_files or [], progress)
+        result = stored.evaluate(data is not None)
     if as_json:
         emit(json.dumps(result))
     else:

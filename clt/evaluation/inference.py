@@ -1,7 +1,8 @@
 """Passes over test views."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
@@ -18,6 +19,7 @@ from clt.runtime import distributed
 from clt.runtime.device import Runtime
 from clt.store.run_folder import RunFolder
 from clt.store.tensors import digest
+from clt.ui.progress import Progress
 
 # Pixels in a batch: what stays in a CPU's cache, and what fills a GPU.
 BATCH_PIXELS = {"cpu": 64 * 32 * 32, "cuda": 128 * 224 * 224}
@@ -40,8 +42,7 @@ class Inference:
     runtime: Runtime
     dtype: torch.dtype = torch.float32
     cache: FeatureCache | None = None
-    counted: Callable[[int, int], None] = lambda *_: None
-    """Is told how many images are done, and how many there are."""
+    progress: Progress = field(default_factory=Progress)
 
     def features(
         self, learner: Learner, samples: Samples, backbones: Sequence[str], first: int = 0
@@ -68,12 +69,13 @@ class Inference:
         # Made at once: small results kept among large activations would keep the heap from being reused.
         found = {name: torch.empty(len(own), learner.width) for name in backbones}
         views = self.loader.test_views(samples, range(first + own.start, first + own.stop), size)
+        started = time.monotonic()
         for index, images in enumerate(views):
             with torch.no_grad(), self.runtime.any_shape(), self.runtime.convolutions():
                 inputs = learner.normalised(images)
                 for name, backbone in frozen.items():
                     found[name][index * size : (index + 1) * size] = features_in(self.dtype, backbone, inputs)
-            self.counted(index * size + len(images), len(own))
+            self.progress.count(started, index * size + len(images), len(own))
         return {name: distributed.gather(features, parts) for name, features in found.items()}
 
     def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:

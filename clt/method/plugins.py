@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from clt.core.hookspecs import Hooks
 from clt.core.plugin import Plugin
 from clt.errors import CltError, UserError, unknown
 from clt.method import discovery
+from clt.recipe import registry
 from clt.recipe.loading import PLUGIN_FILE
 from clt.recipe.validation import Places, at, validate
 
@@ -151,8 +151,8 @@ def _find(options: Mapping[str, Mapping[str, Any]], places: Places) -> dict[str,
         return Source(discovery.load_plugin(entry), *package)
 
     sources = {name: source(name, values.get(PLUGIN_FILE)) for name, values in options.items()}
-    for fallback in entry_points(group="clt.fallbacks"):
-        if not any(fallback.name in roles_of(each.plugin) for each in sources.values()):
+    for role, fallback in registry.installed("clt.fallbacks").items():
+        if not any(role in roles_of(each.plugin) for each in sources.values()):
             name = next(name for name, entry in installed.items() if entry.value == fallback.value)
             sources[name] = source(name, None)
     return sources

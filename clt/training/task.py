@@ -49,7 +49,8 @@ class TaskTrainer:
         self.progress = progress
         self.cache = FeatureCache()
         self.loader = Loader(method.recipe.data, runtime.device, runtime.workers, images)
-        self.inference = Inference(self.loader, runtime, inference_dtype(method, runtime, folder), self.cache)
+        dtype = inference_dtype(method, runtime, folder)
+        self.inference = Inference(self.loader, runtime, dtype, self.cache, progress)
         self.memory = self.loader.nothing()
         self.test, self.calibration = HeldOut(self.inference), HeldOut(self.inference)
         self.previous: TaskFolder | None = None

@@ -98,7 +98,7 @@ class PlainProgress(Progress):
         self._print(f"task {result['task']} done: {accuracy} on {result['tested_classes']} classes")
 
     def count(self, started: float, done: int, total: int) -> None:
-        if self.is_due():
+        if self.is_due() and time.monotonic() - started > self.seconds_between_updates:
             self.shown_at = time.monotonic()
             left = clock((self.shown_at - started) * (total - done) / done)
             self._show_count(f"{done:,} of {total:,} images  {left} left", done, total)

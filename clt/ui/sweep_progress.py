@@ -21,18 +21,25 @@ class SentProgress(PlainProgress):
 
     def __init__(self, title: str, connection: "Connection[Any, Any]", is_live: bool) -> None:
         super().__init__(title)
-        self.connection, self.is_live, self.most_left = connection, is_live, 1
+        self.connection, self.is_live, self.most_left, self.share = connection, is_live, 1, 0.0
         if is_live:
             self.seconds_between_updates = 0.5
 
     def end_epoch(self, status: Status) -> None:
         left = status.phase_images_left + self.images_later
         self.most_left = max(self.most_left, left + status.images)
-        self._send((self.prefix + status.place, 1 - left / self.most_left))
+        self.share = 1 - left / self.most_left
+        self._send((self.prefix + status.place, self.share))
         if self.is_live:
             self.shown_at = time.monotonic()
         else:
             super().end_epoch(status)
+
+    def _show_count(self, text: str, done: int, total: int) -> None:
+        if self.is_live:
+            self._send((self.prefix + text, self.share))
+        else:
+            self._print(text)
 
     def _print(self, *lines: str) -> None:
         self._send([self.prefix + lines[0], *lines[1:]])

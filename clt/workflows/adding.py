@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -177,7 +176,7 @@ def _refit(planned: PlannedDelivery, progress: Progress) -> None:
         classifier = Classifier(build_learner(method, method.plugins, runtime.device, True), method.plugins)
     loader = Loader.streaming(method.recipe.data, runtime)
     samples = loader.samples(planned.arrival.images, planned.arrival.contents.labels)
-    inference = Inference(loader, runtime, runtime.dtype, counted=partial(progress.count, time.monotonic()))
+    inference = Inference(loader, runtime, runtime.dtype, progress=progress)
     own = inference.mean_features(classifier.learner, samples).numpy()
     facts = {
         "delivery": planned.delivery,

@@ -26,6 +26,7 @@ from clt.store.run_folder import RunFolder
 from clt.store.task_folder import TEST
 from clt.store.task_record import FEATURES
 from clt.ui.console import say
+from clt.ui.progress import Progress
 from clt.workflows.plan import RunPlan, checked_plan
 
 HELD_OUT = "the deliveries' held-out parts"
@@ -74,7 +75,14 @@ def delivery_basis(recipe: RecipeTest | None, record: ImageRecord) -> Basis:
 
 
 class StoredRun:
-    def __init__(self, folder: RunFolder, loaded: LoadedRecipe, task: int | None, branch: str | None) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        loaded: LoadedRecipe,
+        task: int | None,
+        branch: str | None,
+        progress: Progress | None = None,
+    ) -> None:
         self.folder = folder
         self.task = folder.finished_task(task)
         self.saved = folder.task(self.task)
@@ -84,7 +92,8 @@ class StoredRun:
         self.method = Method(loaded.recipe, loaded.places).with_white_level(white_level)
         self.runtime = runtime = self.method.start_runtime(None)
         loader = Loader.streaming(self.method.recipe.data, runtime)
-        self.inference = Inference(loader, runtime, inference_dtype(self.method, runtime, folder))
+        dtype = inference_dtype(self.method, runtime, folder)
+        self.inference = Inference(loader, runtime, dtype, progress=progress or Progress())
 
     def classifier(self, task: int) -> Classifier:
         """The chosen branch as it was after `task`."""
@@ -169,6 +178,7 @@ def open_stored(
     device: str,
     data: Path | None = None,
     plugin_files: Sequence[Path] = (),
+    progress: Progress | None = None,
 ) -> StoredRun:
     folder = RunFolder.existing(run)
-    return StoredRun(folder, folder.recipe([f"device={device}"], data, plugin_files), task, branch)
+    return StoredRun(folder, folder.recipe([f"device={device}"], data, plugin_files), task, branch, progress)

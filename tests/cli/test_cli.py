@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from multiprocessing import Pipe
 
 import pytest
 import torch
@@ -13,6 +14,8 @@ from safetensors.torch import load_file
 import clt as package
 from clt.recipe.shipped import shipped_recipes
 from clt.store import folder as folders
+from clt.ui.progress import PlainProgress
+from clt.ui.sweep_progress import SentProgress
 
 FILES = {
     "replay": ["main"],
@@ -186,6 +189,22 @@ def test_a_terminal_gets_a_live_bar(recipe):
     environment = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
     shown = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
     assert all(words in shown for words in ("━", "images/s", "left", "classification"))
+
+
+def test_only_a_long_pass_shows_how_many_images_are_done(clt, recipe, monkeypatch):
+    frozen = recipe({"simplecil": {}}, **{"scenario.classes": 3})
+    assert " images  " not in clt("run", frozen, "--out", "quick").err
+    monkeypatch.setattr(PlainProgress, "seconds_between_updates", 0)
+    shown = clt("run", frozen, "--out", "long").err
+    tested = sum(each["images"] for each in json.loads(clt("eval", "long", "--json").out)["per_class"])
+    ended = f"{tested} of {tested} images  0:00:00 left"
+    assert ended in shown and ended in clt("eval", "long").err
+
+
+def test_a_sweep_on_a_terminal_counts_images_in_place():
+    ours, theirs = Pipe()
+    SentProgress("[A] ", theirs, is_live=True)._show_count("1 of 2 images", 1, 2)
+    assert ours.recv() == ("[A] 1 of 2 images", 0)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["recipes"], ["run", "broken.yaml"]])
