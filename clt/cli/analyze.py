@@ -49,21 +49,24 @@ def analyze(
     from clt.analysis import domains, noise, pictures
     from clt.report.figures import save_figure
     from clt.report.tables import print_table
+    from clt.ui.progress import shown_progress
     from clt.workflows.stored import open_stored
 
-    stored = open_stored(run, branch, task, device, data, plugin_files or [])
-    match analysis:
-        case Analysis.MMD:
-            result, draw = domains.domain_gaps(stored), pictures.draw_gaps
-            headers, rows = ["Domains", "MMD"], [[pair, f"{gap:.3f}"] for pair, gap in result["mmd"].items()]
-        case Analysis.TSNE:
-            result, draw = domains.embeddings(stored, name), pictures.draw_embeddings
-            headers = ["Task", "MMD, test vs memory"]
-            rows = [[panel["task"], f"{panel['mmd']:.3f}"] for panel in result["tasks"]]
-        case Analysis.NOISE:
-            result, draw = noise.accuracy_under_noise(stored, levels or NOISE_LEVELS), pictures.draw_noise
-            headers = ["Noise", "Training accuracy", "Deviation"]
-            rows = [[f"{row['level']:g}", row["accuracy"], row["deviation"]] for row in result["noise"]]
+    with shown_progress() as progress:
+        stored = open_stored(run, branch, task, device, data, plugin_files or [], progress)
+        match analysis:
+            case Analysis.MMD:
+                result, draw = domains.domain_gaps(stored), pictures.draw_gaps
+                headers = ["Domains", "MMD"]
+                rows = [[pair, f"{gap:.3f}"] for pair, gap in result["mmd"].items()]
+            case Analysis.TSNE:
+                result, draw = domains.embeddings(stored, name), pictures.draw_embeddings
+                headers = ["Task", "MMD, test vs memory"]
+                rows = [[panel["task"], f"{panel['mmd']:.3f}"] for panel in result["tasks"]]
+            case Analysis.NOISE:
+                result, draw = noise.accuracy_under_noise(stored, levels or NOISE_LEVELS), pictures.draw_noise
+                headers = ["Noise", "Training accuracy", "Deviation"]
+                rows = [[f"{row['level']:g}", row["accuracy"], row["deviation"]] for row in result["noise"]]
     if as_json:
         print(json.dumps(result))
     else:

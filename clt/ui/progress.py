@@ -43,6 +43,8 @@ class Progress:
 
     images_later = 0
     """How many images later branches and tasks will train on."""
+    tasks_done = 0.0
+    """The share that has ended of the tasks that the run lacked."""
 
     def note(self, text: str) -> None:
         pass

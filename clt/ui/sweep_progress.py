@@ -37,7 +37,7 @@ class SentProgress(PlainProgress):
 
     def _show_count(self, text: str, done: int, total: int) -> None:
         if self.is_live:
-            self._send((self.prefix + text, self.share))
+            self._send((self.prefix + text, self.share or self.tasks_done))  # a frozen run has no epochs
         else:
             self._print(text)
 

@@ -182,6 +182,7 @@ class RecipeRun:
         with trainer.log.opened():
             for index in range(first, count):
                 self.progress.images_later = sum(self.images_to_train[index + 1 :])
+                self.progress.tasks_done = (index - first) / (count - first)
                 shared = base.task(0) if base and not index else None
                 data = plan.task_data(index)
                 if trainer.previous:  # a class may have been renamed

@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from multiprocessing import Pipe
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -199,12 +199,18 @@ def test_only_a_long_pass_shows_how_many_images_are_done(clt, recipe, monkeypatc
     tested = sum(each["images"] for each in json.loads(clt("eval", "long", "--json").out)["per_class"])
     ended = f"{tested} of {tested} images  0:00:00 left"
     assert ended in shown and ended in clt("eval", "long").err
+    assert " images  0:00:00 left" in clt("analyze", "noise", "long", "--level", "0").err
 
 
-def test_a_sweep_on_a_terminal_counts_images_in_place():
-    ours, theirs = Pipe()
-    SentProgress("[A] ", theirs, is_live=True)._show_count("1 of 2 images", 1, 2)
-    assert ours.recv() == ("[A] 1 of 2 images", 0)
+def test_a_frozen_run_moves_its_sweeps_bar_task_by_task(recipe):
+    sent = []
+    progress = SentProgress("[A] ", SimpleNamespace(send=sent.append), is_live=True)
+    progress.seconds_between_updates = 0
+    frozen = recipe({"simplecil": {}}, **{"train.epochs": 0})
+    train(frozen, "run", progress=progress)
+    places, shares = zip(*(each for each in sent if isinstance(each, tuple)), strict=True)
+    assert all(place.startswith("[A] ") and " images  " in place for place in places)
+    assert list(dict.fromkeys(shares)) == [0, 1 / 3, 2 / 3]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["recipes"], ["run", "broken.yaml"]])
