@@ -25,6 +25,7 @@ class FeatureCache:
     latest: dict[str, dict[str, Tensor]] = field(default_factory=dict)
 
     def get(self, request: bytes, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """The tensors are the cache's own, so copy them before any change."""
         key = hashlib.sha256(request).hexdigest()
         file = self.folder / f"{key}.safetensors" if self.folder and distributed.count() == 1 else None
         if key not in self.latest:
@@ -34,4 +35,4 @@ class FeatureCache:
             own = file.with_suffix(f".{os.getpid()}")  # two members may get there at once
             write_atomically(own, tensor_bytes(self.latest[key]))
             own.replace(file)
-        return {name: features.clone() for name, features in self.latest[key].items()}
+        return self.latest[key]

@@ -62,7 +62,8 @@ class HeldOut:
             earlier = self.known.setdefault(key, torch.empty(0, learner.width))
             lacking.setdefault(len(earlier), []).append(name)
         for first, names in lacking.items():
-            for name, later in self.inference.features(learner, self.samples, names, first).items():
+            starts = [first, *(first + 1 + np.flatnonzero(np.diff(self.tasks[first:]))).tolist()]
+            for name, later in self.inference.features(learner, self.samples, names, starts).items():
                 self.known[keys[name]] = torch.cat([self.known[keys[name]], later])
         self.current.update(keys.values())
         return {name: self.known[key] for name, key in keys.items()}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -45,30 +46,40 @@ class Inference:
     progress: Progress = field(default_factory=Progress)
 
     def features(
-        self, learner: Learner, samples: Samples, backbones: Sequence[str], first: int = 0
+        self, learner: Learner, samples: Samples, backbones: Sequence[str], starts: Sequence[int] = (0,)
     ) -> dict[str, Tensor]:
-        """Each backbone's features from the row `first` on, on the CPU."""
-        compute, networks = partial(self.compute, learner, samples, backbones, first), learner.backbones
+        """Each backbone's features from the row `starts[0]` on, on the CPU.
+
+        A frozen pass is cut at the other starts, so that a resumed run asks for what an unbroken one did.
+        """
+        compute, networks = partial(self._compute, learner, samples, backbones), learner.backbones
         if not (self.cache and self.cache.is_open and all(networks[name].pretrained for name in backbones)):
-            return compute()
+            return compute(range(starts[0], len(samples)))
         weights = [(name, repr(networks[name]), digest(networks[name].state_dict())) for name in backbones]
         views = self.loader.viewer, learner.mean.tolist(), learner.std.tolist()
         request = repr(
             [weights, views, self.runtime.describe(), self.dtype, self.runtime.micro_batch]
         ).encode()
-        return self.cache.get(request + b"".join(map(fingerprint, samples.images[first:])), compute)
+        pieces = [
+            self.cache.get(
+                request + b"".join(map(fingerprint, samples.images[start:stop])),
+                partial(compute, range(start, stop)),
+            )
+            for start, stop in pairwise([*starts, len(samples)])
+        ]
+        return {name: torch.cat([piece[name] for piece in pieces]) for name in backbones}
 
-    def compute(
-        self, learner: Learner, samples: Samples, backbones: Sequence[str], first: int = 0
+    def _compute(
+        self, learner: Learner, samples: Samples, backbones: Sequence[str], rows: range
     ) -> dict[str, Tensor]:
         """Ranks take whole batches, so their count changes nothing."""
         size = inference_batch(self.runtime, self.loader.size)
-        parts = distributed.shares(len(samples) - first, size)
+        parts = distributed.shares(len(rows), size)
         own = parts[distributed.rank()]
         frozen = {name: frozen_copy(learner.backbones[name], self.dtype) for name in backbones} if own else {}
         # Made at once: small results kept among large activations would keep the heap from being reused.
         found = {name: torch.empty(len(own), learner.width) for name in backbones}
-        views = self.loader.test_views(samples, range(first + own.start, first + own.stop), size)
+        views = self.loader.test_views(samples, rows[own.start : own.stop], size)
         started = time.monotonic()
         for index, images in enumerate(views):
             with torch.no_grad(), self.runtime.any_shape(), self.runtime.convolutions():

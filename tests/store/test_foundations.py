@@ -178,20 +178,44 @@ def test_a_pretrained_layer_is_stored_again_once_a_task_has_trained_it(recipe, i
     assert changed == {"stem"}
 
 
-@pytest.mark.parametrize(("method", "passes"), [("ranpac", 1), ("lucir", 2)])
-def test_a_sweeps_members_share_a_frozen_backbones_features(recipe, weights, monkeypatch, method, passes):
-    def counted(self, learner, samples, backbones, first=0):
-        seen.append(len(samples) - first)
-        return real(self, learner, samples, backbones, first)
+@pytest.fixture
+def seen(monkeypatch):
+    """The number of images in each pass that a backbone makes."""
 
-    seen, real = [], Inference.compute
-    monkeypatch.setattr(Inference, "compute", counted)
+    def counted(self, learner, samples, backbones, rows):
+        counts.append(len(rows))
+        return real(self, learner, samples, backbones, rows)
+
+    counts, real = [], Inference._compute
+    monkeypatch.setattr(Inference, "_compute", counted)
+    return counts
+
+
+def as_sweep_member(path, name):
+    if not Path(name).exists():
+        Path(name).mkdir()
+        shutil.copy(path, Path(name, "recipe.yaml"))
+    runs.resume(RunFolder(Path(name)), load_recipe(str(path)), Progress(), shared_features=Path("shared"))
+
+
+@pytest.mark.parametrize(("method", "passes"), [("ranpac", 1), ("lucir", 2)])
+def test_a_sweeps_members_share_a_frozen_backbones_features(recipe, weights, seen, method, passes):
     model = {"backbone": "test_convnext", "weights": str(weights)}
     path = recipe({method: {}}, model=model, **{"data.image_size": 32, "scenario.classes": 3})
     for name in ("first", "second"):
-        Path(name).mkdir()
-        shutil.copy(path, Path(name, "recipe.yaml"))
-        runs.resume(RunFolder(Path(name)), load_recipe(str(path)), Progress(), shared_features=Path("shared"))
+        as_sweep_member(path, name)
     assert sum(seen) == passes * 3 * (12 + 5)
     assert Path("shared").exists() == (method == "ranpac")
     torch.testing.assert_close(tensors_of("first"), tensors_of("second"), rtol=0, atol=0)
+
+
+def test_a_resumed_member_finds_the_features_of_the_tasks_before(recipe, weights, seen):
+    model = {"backbone": "test_convnext", "weights": str(weights)}
+    path = recipe({"simplecil": {}}, model=model, **{"data.image_size": 32})
+    as_sweep_member(path, "whole")
+    assert sum(seen) == 7 * (12 + 5)
+    shutil.copytree("whole", "stopped", ignore=shutil.ignore_patterns("task-002"))
+    seen.clear()
+    as_sweep_member(path, "stopped")
+    assert sum(seen) == 0
+    torch.testing.assert_close(tensors_of("whole"), tensors_of("stopped"), rtol=0, atol=0)
