@@ -96,7 +96,7 @@ def many_classes(bench: Bench) -> Iterator[Row]:
         labels, width = samples.labels, learner.width
         return {"main": torch.randn(labels.max() + 1, width)[labels] + torch.randn(len(labels), width)}
 
-    with patch.object(Inference, "compute", synthetic):
+    with patch.object(Inference, "features", synthetic):
         clt.learn(run, _noise(bench, rng, range(10_000), 5))
     ten = _linked(bench, ((file, "new") for file in bench.photo_files()[:10]))
     seconds, peak, _ = run_process(["clt", "learn", str(run), str(ten)])

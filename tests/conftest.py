@@ -14,6 +14,7 @@ from hypothesis import settings
 from safetensors.torch import save_file
 
 from clt.cli.app import main
+from clt.evaluation.inference import Pass
 from clt.method import discovery
 from clt.recipe import registry
 from clt.training.update import Update
@@ -122,3 +123,16 @@ def tiny(weights):
         "plugins.ranpac.features=50",
     )
     return [word for change in changes for word in ("--set", change)]
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The number of images in each piece of a pass that a backbone makes."""
+
+    def counted(self, rows):
+        counts.append(len(rows))
+        return real(self, rows)
+
+    counts, real = [], Pass.compute
+    monkeypatch.setattr(Pass, "compute", counted)
+    return counts

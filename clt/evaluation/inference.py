@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import torch
@@ -14,6 +14,7 @@ from clt.data.loader import Loader
 from clt.data.samples import Samples
 from clt.evaluation.feature_cache import FeatureCache
 from clt.method.method import Method
+from clt.models.backbone import Backbone
 from clt.models.folding import features_in, frozen_copy
 from clt.models.learner import Learner
 from clt.runtime import distributed
@@ -52,7 +53,7 @@ class Inference:
 
         A frozen pass is cut at the other starts, so that a resumed run asks for what an unbroken one did.
         """
-        compute, networks = partial(self._compute, learner, samples, backbones), learner.backbones
+        compute, networks = Pass(self, learner, samples, backbones).compute, learner.backbones
         if not (self.cache and self.cache.is_open and all(networks[name].pretrained for name in backbones)):
             return compute(range(starts[0], len(samples)))
         weights = [(name, repr(networks[name]), digest(networks[name].state_dict())) for name in backbones]
@@ -69,28 +70,47 @@ class Inference:
         ]
         return {name: torch.cat([piece[name] for piece in pieces]) for name in backbones}
 
-    def _compute(
-        self, learner: Learner, samples: Samples, backbones: Sequence[str], rows: range
-    ) -> dict[str, Tensor]:
-        """Ranks take whole batches, so their count changes nothing."""
-        size = inference_batch(self.runtime, self.loader.size)
-        parts = distributed.shares(len(rows), size)
-        own = parts[distributed.rank()]
-        frozen = {name: frozen_copy(learner.backbones[name], self.dtype) for name in backbones} if own else {}
-        # Made at once: small results kept among large activations would keep the heap from being reused.
-        found = {name: torch.empty(len(own), learner.width) for name in backbones}
-        views = self.loader.test_views(samples, rows[own.start : own.stop], size)
-        started = time.monotonic()
-        for index, images in enumerate(views):
-            with torch.no_grad(), self.runtime.any_shape(), self.runtime.convolutions():
-                inputs = learner.normalised(images)
-                for name, backbone in frozen.items():
-                    found[name][index * size : (index + 1) * size] = features_in(self.dtype, backbone, inputs)
-            self.progress.count(started, index * size + len(images), len(own))
-        return {name: distributed.gather(features, parts) for name, features in found.items()}
-
     def mean_features(self, learner: Learner, samples: Samples, backbones: Sequence[str] = ()) -> Tensor:
         """By default, over the backbones that answer."""
         return torch.stack(
             list(self.features(learner, samples, backbones or learner.answering).values())
         ).mean(dim=0)
+
+
+@dataclass
+class Pass:
+    """Its pieces share one frozen copy and one count, from the first piece that no cache holds."""
+
+    inference: Inference
+    learner: Learner
+    samples: Samples
+    backbones: Sequence[str]
+    began: tuple[float, int] | None = None
+    """The time and the row."""
+
+    @cached_property
+    def frozen(self) -> dict[str, Backbone]:
+        return {
+            name: frozen_copy(self.learner.backbones[name], self.inference.dtype) for name in self.backbones
+        }
+
+    def compute(self, rows: range) -> dict[str, Tensor]:
+        """Ranks take whole batches, so their count changes nothing."""
+        inference, runtime = self.inference, self.inference.runtime
+        started, first = self.began = self.began or (time.monotonic(), rows.start)
+        size = inference_batch(runtime, inference.loader.size)
+        parts = distributed.shares(len(rows), size)
+        own = parts[distributed.rank()]
+        frozen = self.frozen if own else {}
+        # Made at once: small results kept among large activations would keep the heap from being reused.
+        found = {name: torch.empty(len(own), self.learner.width) for name in self.backbones}
+        views = inference.loader.test_views(self.samples, rows[own.start : own.stop], size)
+        for index, images in enumerate(views):
+            batch = slice(index * size, index * size + len(images))
+            with torch.no_grad(), runtime.any_shape(), runtime.convolutions():
+                inputs = self.learner.normalised(images)
+                for name, backbone in frozen.items():
+                    found[name][batch] = features_in(inference.dtype, backbone, inputs)
+            done = rows.start + len(rows) * batch.stop // len(own)
+            inference.progress.count(started, done - first, len(self.samples) - first)
+        return {name: distributed.gather(features, parts) for name, features in found.items()}

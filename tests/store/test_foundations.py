@@ -18,7 +18,7 @@ from clt.api import Plugin, hookimpl
 from clt.data import decoding
 from clt.data.identities import IDENTITY, identify, joined
 from clt.data.sketches import SKETCH_BYTES, near_copies, sketch
-from clt.evaluation.inference import Inference
+from clt.evaluation import inference
 from clt.recipe.loading import load_recipe
 from clt.store.image_record import ImageRecord, Role, file_of, new_rows
 from clt.store.run_folder import RunFolder
@@ -178,19 +178,6 @@ def test_a_pretrained_layer_is_stored_again_once_a_task_has_trained_it(recipe, i
     assert changed == {"stem"}
 
 
-@pytest.fixture
-def seen(monkeypatch):
-    """The number of images in each pass that a backbone makes."""
-
-    def counted(self, learner, samples, backbones, rows):
-        counts.append(len(rows))
-        return real(self, learner, samples, backbones, rows)
-
-    counts, real = [], Inference._compute
-    monkeypatch.setattr(Inference, "_compute", counted)
-    return counts
-
-
 def as_sweep_member(path, name):
     if not Path(name).exists():
         Path(name).mkdir()
@@ -219,3 +206,21 @@ def test_a_resumed_member_finds_the_features_of_the_tasks_before(recipe, weights
     as_sweep_member(path, "stopped")
     assert sum(seen) == 0
     torch.testing.assert_close(tensors_of("whole"), tensors_of("stopped"), rtol=0, atol=0)
+
+
+def test_the_pieces_of_a_pass_share_one_copy_and_one_count(recipe, weights, monkeypatch):
+    def copied(*arguments):
+        copies.append(real(*arguments))
+        return copies[-1]
+
+    model = {"backbone": "test_convnext", "weights": str(weights)}
+    path = recipe({"simplecil": {}}, model=model, **{"data.image_size": 32})
+    as_sweep_member(path, "run")
+    shutil.rmtree("run/task-002")
+    shutil.rmtree("shared")
+    copies, counts, real = [], [], inference.frozen_copy
+    monkeypatch.setattr(inference, "frozen_copy", copied)
+    monkeypatch.setattr(Progress, "count", lambda _, started, done, total: counts.append((done, total)))
+    as_sweep_member(path, "run")
+    assert len(copies) == 2  # for the new training images, and for all test images
+    assert counts == [(24, 24), (15, 35), (25, 35), (35, 35)]

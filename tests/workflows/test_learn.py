@@ -24,7 +24,6 @@ from helpers import (
 from PIL import Image
 
 import clt as package
-from clt.evaluation.inference import Inference
 from clt.evaluation.scores import fit_temperature
 from clt.store import task_record
 from clt.store.run_folder import RunFolder
@@ -129,13 +128,7 @@ def test_a_given_test_split_is_kept_and_influences_neither_model_nor_calibration
     assert package.evaluate("clean-run")["images"] == metrics_of("clean-run")["tasks"][0]["images"] == 15
 
 
-def test_a_frozen_backbone_sees_no_image_twice(clt, tiny, monkeypatch):
-    def counted(self, learner, samples, backbones, first=0):
-        seen.append(len(samples) - first)
-        return real(self, learner, samples, backbones, first)
-
-    seen, real = [], Inference.compute
-    monkeypatch.setattr(Inference, "compute", counted)
+def test_a_frozen_backbone_sees_no_image_twice(clt, tiny, seen):
     for name in "abc":
         clt("learn", "shop", photos(f"month-{name}", {name: 10}), *tiny)
     assert sum(seen) == 30
