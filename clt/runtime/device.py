@@ -13,7 +13,7 @@ from torch import Tensor
 from clt.errors import UserError
 from clt.recipe.schema import Recipe
 from clt.runtime import distributed, process
-from clt.runtime.winograd import Winograd
+from clt.runtime.winograd import LEAST_CHANNELS, Winograd
 
 MAX_WORKERS = 16
 STEPS_WORTH_COMPILING = 30_000
@@ -46,7 +46,8 @@ class Runtime:
     def convolutions(self) -> AbstractContextManager[object]:
         """Winograd's, on the processors where they are known to be faster."""
         is_plain = (self.device.type, self.dtype, self.compiled) == ("cpu", torch.float32, False)
-        return Winograd() if is_plain and torch.backends.cpu.get_cpu_capability() == "AVX2" else nullcontext()
+        least = LEAST_CHANNELS.get(torch.backends.cpu.get_cpu_capability())
+        return Winograd(*least) if is_plain and least else nullcontext()
 
     @contextmanager
     def any_shape(self) -> Iterator[None]:
@@ -82,7 +83,7 @@ def start_runtime(recipe: Recipe, steps: int | None = 0, may_shrink_to_a_pixel: 
     lowered = recipe.precision == "bfloat16"
     if recipe.precision == "auto":
         # In bfloat16, oneDNN gives wrong gradients for a strided convolution on a map of one pixel.
-        lowered = _has_native_bfloat16(device) and (on_gpu or not may_shrink_to_a_pixel)
+        lowered = _has_fast_bfloat16(device) and (on_gpu or not may_shrink_to_a_pixel)
     compiled = recipe.compile
     if compiled == "auto":
         compiled = _is_worth_compiling(device, steps or 0) and not recipe.deterministic
@@ -121,14 +122,15 @@ def _configure_cuda(device: torch.device, deterministic: bool) -> None:
     torch.use_deterministic_algorithms(deterministic)
 
 
-def _has_native_bfloat16(device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32."""
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32, and so is Intel's without AMX."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in EMULATING_ISAS:
         return False
-    has_instructions = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return has_instructions and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    has = torch.cpu.get_capabilities().get
+    is_fast = has("amx_bf16") or (has("avx512_bf16") and has("sse4a"))  # only AMD has SSE4a
+    return bool(is_fast and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def _is_worth_compiling(device: torch.device, steps: int) -> bool:

@@ -19,8 +19,10 @@ TILES_AT_ONCE = 256
 """So that a tile stays in the cache from its first transform to its last."""
 PLAIN = (1, 1), (1, 1), (1, 1), 1
 """The stride, the padding, the dilation and the groups."""
-LEAST_TO_LEARN, LEAST_TO_PREDICT = (32, 16), (64, 64)
-"""The channels and the tiles of a batch from which it beats oneDNN, as measured with AVX2."""
+LEAST_CHANNELS = {"AVX2": (32, 64), "AVX512": (64, 128)}
+"""From how many channels it beats oneDNN, in learning and in predicting, as measured."""
+LEAST_TILES = 16, 64
+"""The same for the tiles of a batch."""
 
 G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 A = torch.tensor([[1.0, 0, 0, 0], [1, 1, 1, 1], [1, -1, 1, -1], [1, 2, 4, 8], [1, -2, 4, -8], [0, 0, 0, 1]])
@@ -40,25 +42,28 @@ FILTER = torch.kron(G, G)
 class Winograd(TorchFunctionMode):
     """Takes over the convolutions for which it is faster. The networks themselves stay as they are."""
 
+    def __init__(self, to_learn: int, to_predict: int) -> None:
+        super().__init__()
+        self.least_channels = to_learn, to_predict
+
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if func is not F.conv2d or tuple(args[3:]) != PLAIN or not _pays(*args[:2]):
+        if func is not F.conv2d or tuple(args[3:]) != PLAIN or not self._pays(*args[:2]):
             return func(*args, **kwargs or {})
         maps, weight, bias = args[:3]
         result = convolve(maps, weight)
         return result if bias is None else result.add_(bias[:, None, None])
 
-
-def _pays(maps: Tensor, weight: Tensor) -> bool:
-    """The products grow with inputs x outputs, and the transforms only with inputs + outputs."""
-    if weight.shape[2:] != (3, 3) or maps.dim() != 4 or maps.dtype != torch.float32:
-        return False
-    count, inputs, height, width = maps.shape
-    tiles, outputs = _tiles(height) * _tiles(width), len(weight)
-    channels, least_tiles = LEAST_TO_LEARN if weight.requires_grad else LEAST_TO_PREDICT
-    is_wide = 2 * inputs * outputs >= channels * (inputs + outputs)
-    return is_wide and count * tiles >= least_tiles and 2 * height * width >= TILE**2 * tiles
+    def _pays(self, maps: Tensor, weight: Tensor) -> bool:
+        """The products grow with inputs x outputs, and the transforms only with inputs + outputs."""
+        if weight.shape[2:] != (3, 3) or maps.dim() != 4 or maps.dtype != torch.float32:
+            return False
+        count, inputs, height, width = maps.shape
+        tiles, outputs = _tiles(height) * _tiles(width), len(weight)
+        use = 0 if weight.requires_grad else 1
+        is_wide = 2 * inputs * outputs >= self.least_channels[use] * (inputs + outputs)
+        return is_wide and count * tiles >= LEAST_TILES[use] and 2 * height * width >= TILE**2 * tiles
 
 
 def convolve(maps: Tensor, weight: Tensor) -> Tensor:

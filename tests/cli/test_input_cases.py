@@ -181,7 +181,7 @@ def test_a_compiled_run_has_the_same_keys_and_is_evaluated_eagerly(recipe, clt, 
     monkeypatch.setattr(
         torch, "compile", lambda function, **options: real(function, backend="eager", **options)
     )
-    # With AVX2, only the run that is not compiled would take Winograd's convolutions, which round otherwise.
+    # Only the run that is not compiled would take Winograd's convolutions, which round otherwise.
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
     compiled = train(recipe(), tmp_path / "compiled", "compile=true", "scenario.classes=3")
     assert_same_tensors(compiled, train(recipe(), tmp_path / "eager", "scenario.classes=3"))

@@ -78,7 +78,7 @@ def test_any_layer_trains_as_it_did(taken, change, is_taken):
         result = layer(maps).mul_(2)
         return result, *torch.autograd.grad(result.square().sum(), list(layer.parameters()))
 
-    with winograd.Winograd():
+    with winograd.Winograd(32, 64):
         found = results()
     assert bool(taken) == is_taken
     assert_near(found, results())
@@ -87,9 +87,10 @@ def test_any_layer_trains_as_it_did(taken, change, is_taken):
 def test_a_run_has_the_same_losses_with_it_and_without(recipe, tmp_path, taken, monkeypatch):
     # At a real rate, rounding alone sends tiny BatchNorm networks apart within a few steps.
     common, losses = ("precision=float32", "train.lr=0.000001", "data.image_size=32", "device=cpu"), []
-    for processor in ("DEFAULT", "AVX2"):
+    for processor in ("DEFAULT", "AVX2", "AVX512"):
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda name=processor: name)
         run = train(recipe(), tmp_path / processor, *common, "scenario.classes=5")
         losses.append(history_of(run, 1)[-1]["losses"])
-        assert bool(taken) == (processor == "AVX2")
-    assert losses[1] == pytest.approx(losses[0], rel=0.005, abs=0.0005)
+        assert bool(taken) == (processor != "DEFAULT")
+        assert losses[-1] == pytest.approx(losses[0], rel=0.005, abs=0.0005)
+        taken.clear()

@@ -162,9 +162,18 @@ def test_a_plugin_that_draws_leaves_the_data_order_alone(recipe, install, tmp_pa
     )
 
 
-@pytest.mark.parametrize(("has_instructions", "limit"), [(False, ""), (True, "AVX512_CORE_VNNI")])
-def test_bfloat16_is_never_emulated_by_default(monkeypatch, has_instructions, limit):
-    for probe in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"):
-        monkeypatch.setattr(torch.cpu, probe, lambda: has_instructions)
+@pytest.mark.parametrize(
+    ("instructions", "limit", "dtype"),
+    [
+        pytest.param("avx2 sse4a", "", torch.float32, id="Zen 3"),
+        pytest.param("avx512_bf16 sse4a", "", torch.bfloat16, id="Zen 5"),
+        pytest.param("avx512_bf16 sse4a", "AVX512_CORE_VNNI", torch.float32, id="emulated"),
+        pytest.param("avx512_bf16 amx_bf16", "", torch.bfloat16, id="Xeon"),
+        pytest.param("avx512_bf16", "", torch.float32, id="Xeon without AMX"),
+    ],
+)
+def test_bfloat16_is_the_default_only_where_it_is_faster(monkeypatch, instructions, limit, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(instructions.split(), True))
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
-    assert start_runtime(Recipe(data={"root": "."}, device="cpu")).dtype == torch.float32
+    assert start_runtime(Recipe(data={"root": "."}, device="cpu")).dtype == dtype
