@@ -2,12 +2,17 @@
 
 import copy
 from contextlib import nullcontext
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from clt.models.backbone import Backbone
+from clt.models.resnet import NarrowBatchNorm
+
+PLAIN_NORMS = nn.BatchNorm2d, NarrowBatchNorm
+"""Other subclasses may do more, as timm's apply an activation."""
 
 
 def frozen_copy[ModuleT: nn.Module](model: ModuleT, dtype: torch.dtype = torch.float32) -> ModuleT:
@@ -42,6 +47,6 @@ def channels_last[ModuleT: nn.Module](model: ModuleT) -> ModuleT:
 def _fold(layers: nn.Sequential) -> None:
     for index in reversed(range(len(layers) - 1)):
         conv, norm = layers[index], layers[index + 1]
-        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
-            layers[index] = fuse_conv_bn_eval(conv, norm)
+        if type(conv) is nn.Conv2d and type(norm) in PLAIN_NORMS and norm.track_running_stats:
+            layers[index] = fuse_conv_bn_eval(conv, cast(nn.BatchNorm2d, norm))
             del layers[index + 1]

@@ -3,10 +3,25 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clt.models.backbone import Backbone, Encoding
+
+CACHE_LINE = 16
+"""In float32 numbers."""
+
+
+class NarrowBatchNorm(nn.BatchNorm2d):
+    """Trains channels-first on a CPU, where its threads would otherwise keep their sums in one cache line."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.requires_grad and input.is_cpu and torch.get_num_threads() > 1):
+            return super().forward(input)
+        output = super().forward(input.contiguous())
+        output.register_hook(Tensor.contiguous)
+        return output.contiguous(memory_format=torch.channels_last)
 
 
 class Residual(nn.Module):
@@ -57,7 +72,8 @@ def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     # Kaiming's fan-out rule; torch's own forgets the groups.
     nn.init.normal_(conv.weight, std=(2 * groups / (outputs * kernel * kernel)) ** 0.5)
-    return [conv, nn.BatchNorm2d(outputs)]
+    is_narrow = CACHE_LINE < outputs < 2 * CACHE_LINE
+    return [conv, NarrowBatchNorm(outputs) if is_narrow else nn.BatchNorm2d(outputs)]
 
 
 def cifar_resnet(widths: Sequence[int], blocks_per_stage: int) -> ResNet:

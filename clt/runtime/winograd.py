@@ -19,7 +19,7 @@ TILES_AT_ONCE = 256
 """So that a tile stays in the cache from its first transform to its last."""
 PLAIN = (1, 1), (1, 1), (1, 1), 1
 """The stride, the padding, the dilation and the groups."""
-LEAST_CHANNELS = {"AVX2": (32, 64), "AVX512": (64, 128)}
+LEAST_CHANNELS = {"AVX2": (32, 64), "AVX512": (96, 128)}
 """From how many channels it beats oneDNN, in learning and in predicting, as measured."""
 LEAST_TILES = 16, 64
 """The same for the tiles of a batch."""

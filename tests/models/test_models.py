@@ -6,6 +6,7 @@ from helpers import metrics_of, train
 from clt.models.catalog import build_backbone
 from clt.models.folding import frozen_copy
 from clt.models.learner import Learner
+from clt.models.resnet import NarrowBatchNorm
 from clt.recipe.schema import Model
 from clt.store.run_folder import RunFolder
 
@@ -44,8 +45,25 @@ def test_a_folded_copy_gives_the_same_features_and_maps(name):
     torch.testing.assert_close(frozen_copy(backbone)(images), expected, atol=1e-4, rtol=1e-3)
 
 
-def test_folding_leaves_no_batchnorm_in_a_resnet():
-    assert "BatchNorm" not in repr(frozen_copy(built("resnet18", 32)))
+def test_a_narrow_batchnorm_trains_as_torchs_does(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    torch.manual_seed(0)
+    maps = torch.randn(3, 20, 5, 4).double().to(memory_format=torch.channels_last).requires_grad_()
+    target = torch.randn_like(maps)
+
+    def results(norm):
+        output = norm.double()(maps)
+        assert output.is_contiguous(memory_format=torch.channels_last)
+        loss = (output.relu_() - target).square().sum()
+        first = torch.autograd.grad(loss, (maps, norm.weight, norm.bias), create_graph=True)
+        return output, first, torch.autograd.grad(first[1].square().sum(), maps), norm.state_dict()
+
+    torch.testing.assert_close(results(NarrowBatchNorm(20)), results(torch.nn.BatchNorm2d(20)))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet18_slim"])
+def test_folding_leaves_no_batchnorm_in_a_resnet(name):
+    assert "BatchNorm" not in repr(frozen_copy(built(name, 32)))
 
 
 @pytest.mark.parametrize("name", ["resnet18", "seresnet50"])

@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from clt.runtime import winograd
+from clt.runtime.device import Runtime
 
 
 @pytest.fixture
@@ -87,10 +88,17 @@ def test_any_layer_trains_as_it_did(taken, change, is_taken):
 def test_a_run_has_the_same_losses_with_it_and_without(recipe, tmp_path, taken, monkeypatch):
     # At a real rate, rounding alone sends tiny BatchNorm networks apart within a few steps.
     common, losses = ("precision=float32", "train.lr=0.000001", "data.image_size=32", "device=cpu"), []
-    for processor in ("DEFAULT", "AVX2", "AVX512"):
+    for processor in ("DEFAULT", "AVX2"):
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda name=processor: name)
         run = train(recipe(), tmp_path / processor, *common, "scenario.classes=5")
         losses.append(history_of(run, 1)[-1]["losses"])
-        assert bool(taken) == (processor != "DEFAULT")
-        assert losses[-1] == pytest.approx(losses[0], rel=0.005, abs=0.0005)
-        taken.clear()
+        assert bool(taken) == (processor == "AVX2")
+    assert losses[1] == pytest.approx(losses[0], rel=0.005, abs=0.0005)
+
+
+@pytest.mark.parametrize(("channels", "is_taken"), [(64, False), (128, True)])
+def test_with_avx512_it_takes_only_wider_layers(taken, monkeypatch, channels, is_taken):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    runtime = Runtime(torch.device("cpu"), torch.float32, compiled=False, workers=0, micro_batch=None)
+    runtime.encode_step(nn.Conv2d(channels, channels, 3, padding=1), torch.randn(4, channels, 8, 8))
+    assert bool(taken) == is_taken
