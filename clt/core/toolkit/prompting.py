@@ -97,7 +97,8 @@ class _PrefixedQkv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.prefix is None:
             return self.inner(x)
-        own, (keys, values) = self.inner(x[:, : -self.prefix.shape[2]]), self.prefix.unbind(1)
+        own = self.inner(x[:, : -self.prefix.shape[2]].contiguous())  # or each image is multiplied alone
+        keys, values = self.prefix.unbind(1)
         return torch.cat([own, torch.cat([torch.zeros_like(keys), keys, values], dim=2).to(own.dtype)], dim=1)
 
 
