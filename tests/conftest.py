@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 import pytest
 import timm
 import torch
-from helpers import METHODS, write_folders, write_recipe
+from helpers import METHODS, SIDE, tiny_vit, write_folders, write_recipe
 from hypothesis import settings
 from safetensors.torch import save_file
 
@@ -112,6 +112,13 @@ def weights(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     save_file(timm.create_model("test_convnext").state_dict(), folder / "model.safetensors")
     return folder
+
+
+@pytest.fixture(scope="session")
+def on_vit(tmp_path_factory):
+    save_file(tiny_vit().state_dict(), (folder := tmp_path_factory.mktemp("vit")) / "model.safetensors")
+    model = {"backbone": "test_vit", "pretrained": True, "weights": str(folder)}
+    return {"model": model, "data.image_size": SIDE, "precision": "float32", "train.lr": 0.01}
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import timm
 import torch
 import yaml
 from PIL import Image
@@ -72,12 +73,18 @@ ON_A_VIT = {
     "bimeco on lora": {"lucir": {}, "bimeco": {}, "lora": {}},
     "lst on adapters": METHODS["lst"] | {"adapter": {}},
 }
+SIDE = 32
 COMMANDS_IN_TURN = """
 import sys
 from clt.cli.app import app
 for command in sys.argv[1:]:
     app(command.split("|"), standalone_mode=False)
 """
+
+
+def tiny_vit():
+    torch.manual_seed(0)
+    return timm.create_model("test_vit", num_classes=0, img_size=SIDE).eval()
 
 
 def write_recipe(path, data, plugins, **changes):

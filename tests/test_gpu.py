@@ -6,6 +6,7 @@ import yaml
 from helpers import (
     EVERY_METHOD,
     METHODS,
+    ON_A_VIT,
     Recorder,
     assert_same_tensors,
     history_of,
@@ -47,25 +48,46 @@ def replays(monkeypatch):
     return calls
 
 
-def test_an_online_stream_with_a_short_last_batch_equals_eager_steps(recipe, install, tmp_path, replays):
-    install(eager=Eager)
-    online = *EXACT, "scenario.online=true", "memory.total=9", "train.batch_size=5"
-    train(recipe("er_ace"), tmp_path / "eager", *online, "plugins.eager={}")
-    train(recipe("er_ace"), tmp_path / "graphed", *online)
-    assert replays
-    assert_same_tensors(tmp_path / "eager", tmp_path / "graphed")
+@pytest.fixture
+def check_graph(install, tmp_path, replays):
+    def check(recipe, *changes):
+        install(eager=Eager)
+        train(recipe, tmp_path / "eager", *EXACT, *changes, "plugins.eager={}")
+        assert not replays
+        progress = Recorder()
+        train(recipe, tmp_path / "graphed", *EXACT, *changes, progress=progress)
+        assert not [note for note in progress.notes if "CUDA graph" in note]
+        assert replays
+        assert_same_tensors(tmp_path / "eager", tmp_path / "graphed")
+
+    return check
+
+
+def test_an_online_stream_with_a_short_last_batch_equals_eager_steps(recipe, check_graph):
+    check_graph(recipe("er_ace"), "scenario.online=true", "memory.total=9", "train.batch_size=5")
 
 
 @pytest.mark.parametrize("method", TRAINED.values(), ids=TRAINED)
-def test_a_replayed_graph_equals_eager_steps(recipe, install, tmp_path, replays, method):
-    install(eager=Eager)
-    train(recipe(method), tmp_path / "eager", *EXACT, "plugins.eager={}")
-    assert not replays
-    progress = Recorder()
-    train(recipe(method), tmp_path / "graphed", *EXACT, progress=progress)
-    assert replays
-    assert not [note for note in progress.notes if "CUDA graph" in note]
-    assert_same_tensors(tmp_path / "eager", tmp_path / "graphed")
+def test_a_replayed_graph_equals_eager_steps(recipe, check_graph, method):
+    check_graph(recipe(method))
+
+
+@pytest.mark.parametrize("method", ON_A_VIT)
+def test_a_pretrained_vits_graph_equals_eager_steps(recipe, check_graph, on_vit, method):
+    check_graph(recipe(ON_A_VIT[method], **on_vit), "precision=auto")
+
+
+def test_muons_graph_on_the_fast_trunk_equals_eager_steps(recipe, check_graph):
+    check_graph(recipe(), "model.backbone=fast_trunk_slim", "data.image_size=32", "train.optimizer=muon")
+
+
+def test_a_delivery_is_learned_and_edited_as_on_a_cpu(clt, tiny, data):
+    def probabilities(device):
+        clt("learn", device, data, *tiny, "--set", f"device={device}", "--set", "precision=float32")
+        clt("forget", device, "--class", "a", "--yes")
+        return [each["probability"] for each in package.load(device, device=device).predict(data / "test")]
+
+    assert probabilities("cuda") == pytest.approx(probabilities("cpu"), abs=0.001)
 
 
 @pytest.mark.parametrize("method", ["lucir", "bimeco", "lst"])

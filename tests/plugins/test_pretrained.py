@@ -3,10 +3,8 @@
 import numpy as np
 import onnxruntime
 import pytest
-import timm
 import torch
-from helpers import ON_A_VIT, history_of, tensors_of, train, write_folders
-from safetensors.torch import save_file
+from helpers import ON_A_VIT, SIDE, history_of, tensors_of, tiny_vit, train, write_folders
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
 
@@ -25,20 +23,8 @@ from clt_plugins.l2p import PromptPool
 from clt_plugins.slca import normalised_logits
 from clt_plugins.ssiat import drift
 
-SIDE, WIDTH = 32, 64
+WIDTH = 64
 IMAGES = torch.randn(3, 3, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
-
-
-def tiny_vit():
-    torch.manual_seed(0)
-    return timm.create_model("test_vit", num_classes=0, img_size=SIDE).eval()
-
-
-@pytest.fixture(scope="session")
-def on_vit(tmp_path_factory):
-    save_file(tiny_vit().state_dict(), (folder := tmp_path_factory.mktemp("vit")) / "model.safetensors")
-    model = {"backbone": "test_vit", "pretrained": True, "weights": str(folder)}
-    return {"model": model, "data.image_size": SIDE, "precision": "float32", "train.lr": 0.01}
 
 
 def array(tensor):
