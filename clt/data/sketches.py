@@ -1,6 +1,7 @@
 """Finds near copies, such as the frames of a burst or a photo saved again, by short sketches."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from PIL import Image
@@ -27,15 +28,16 @@ def _basis() -> np.ndarray:
     return (frequencies[lowest, None] * patterns).astype(np.float32)
 
 
-def _motions(basis: np.ndarray) -> list[np.ndarray]:
-    """How a sketch's waves change as the image moves down, moves across, and turns."""
-    down, across = np.gradient(np.linalg.pinv(basis).T.reshape(WAVES, SIDE, SIDE), axis=(1, 2))
-    y, x = np.indices((SIDE, SIDE), dtype=np.float32) - (SIDE - 1) / 2
-    return [each.reshape(WAVES, -1) @ basis.T for each in (down, across, x * down - y * across)]
-
-
 BASIS = _basis()
-MOTIONS = _motions(BASIS)
+
+
+@cache
+def _motions() -> list[np.ndarray]:
+    """How a sketch's waves change as the image moves down, moves across, and turns."""
+    inverse = BASIS / np.vecdot(BASIS, BASIS)[:, None]  # the waves are orthogonal
+    down, across = np.gradient(inverse.reshape(WAVES, SIDE, SIDE), axis=(1, 2))
+    y, x = np.indices((SIDE, SIDE), dtype=np.float32) - (SIDE - 1) / 2
+    return [each.reshape(WAVES, -1) @ BASIS.T for each in (down, across, x * down - y * across)]
 
 
 def sketch(pixels: np.ndarray) -> np.ndarray:
@@ -89,7 +91,7 @@ def _near_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     ours, theirs = (_unit(each[rows, :WAVES].astype(np.float32)) for each in (first, second))
     alike = np.vecdot(ours, theirs) > LEAST_UNALIGNED_COSINE
     rows, gap, middle = rows[alike], (ours - theirs)[alike], (ours + theirs)[alike]
-    tangents = np.linalg.qr(np.stack([middle @ motion for motion in MOTIONS], axis=2)).Q
+    tangents = np.linalg.qr(np.stack([middle @ motion for motion in _motions()], axis=2)).Q
     gap -= np.matvec(tangents, np.vecmat(gap, tangents))
     is_plain = np.maximum(first[rows, PLAINNESS], second[rows, PLAINNESS]) >= PLAIN_PERCENT
     return rows[1 - np.vecdot(gap, gap) / 2 > np.where(is_plain, LEAST_COSINE_IF_PLAIN, LEAST_COSINE)]
