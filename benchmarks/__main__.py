@@ -40,6 +40,7 @@ ON_CPU += [
     commands,
     small_vit,
     scaling.two_ranks,
+    scaling.busy_core,
     scaling.many_runs,
 ]
 ON_GPU = [on_gpu.gpu_cifar, on_gpu.gpu_photos]

@@ -1,6 +1,8 @@
-"""Several ranks against one, and a report on many runs."""
+"""Several ranks against one, a run on a busy machine, and a report on many runs."""
 
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
@@ -16,6 +18,25 @@ def two_ranks(bench: Bench) -> Iterator[Row]:
     one, two = (bench.clt(replace(work, devices=count)).rate(0) for count in (1, 2))
     title = "ResNet-18, batch 128, ranks of one thread"
     yield Row(title, f"two: {two:.0f} images/s", f"one: {one:.0f}", f"{two / one:.2f}x", "1.7x")
+
+
+def busy_core(bench: Bench) -> Iterator[Row]:
+    """The rival is clt itself, with threads that spin for as long as torch's do by default."""
+    share = bench.cifar_share(classes=2, train=256, test=5)
+    work = Work("mini", (*share, "scenario.first=2", "train.epochs=4", "device=cpu"))
+
+    def race(title: str, pairs: int) -> Row:
+        sides = work, replace(work, environment={"GOMP_SPINCOUNT": "300000"})
+        rates = [[bench.clt(side).rate(0) for side in sides] for _ in range(pairs)]
+        ours, spinning = map(median, zip(*rates, strict=True))
+        return Row(title, f"{ours:.0f} images/s", f"spinning: {spinning:.0f}", f"{ours / spinning:.2f}x", "")
+
+    yield race("ResNet-32 on a quiet machine", pairs=7)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            yield race("The same beside a process that keeps one core busy", pairs=1)
+        finally:
+            other.kill()
 
 
 def many_runs(bench: Bench) -> Iterator[Row]:

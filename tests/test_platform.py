@@ -37,6 +37,20 @@ def test_a_script_without_a_main_guard_trains_once_with_workers(recipe):
     assert len(list(Path("runs").iterdir())) == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="GNU's OpenMP")
+@pytest.mark.parametrize(
+    ("own", "spins"), [({}, 10_000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_a_commands_threads_soon_stop_spinning_unless_the_user_says_otherwise(monkeypatch, own, spins):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    command = [sys.executable, "-m", "clt", "plugins", "replay"]
+    shown = os.environ | own | {"OMP_DISPLAY_ENV": "verbose"}
+    assert (
+        f"GOMP_SPINCOUNT = '{spins}'"
+        in subprocess.run(command, env=shown, capture_output=True, text=True).stderr
+    )
+
+
 def test_workers_end_when_their_run_is_killed(recipe):
     def alive():
         listed = subprocess.run(["ps", "-o", "stat=", "-s", str(process.pid)], capture_output=True, text=True)

@@ -49,5 +49,6 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would otherwise refuse most class names
     process.own()
+    process.limit_spinning()
     with plain_endings():
         app(prog_name="clt")

@@ -12,6 +12,8 @@ MAX_PIXELS = 250_000_000
 """Pillow's own limit is below a 200-megapixel phone's."""
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
+SPINS = 10_000
+"""How often an OpenMP thread spins before it sleeps. Fewer slow a quiet machine. GNU's own is 300,000."""
 
 is_own = False
 """Whether clt started this process, and may change it for good."""
@@ -26,6 +28,12 @@ def own(*_: object) -> None:
         for threshold in (2**25, 2**28):  # before 2.35, glibc accepts only the first
             libc.mallopt(M_MMAP_THRESHOLD, threshold)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def limit_spinning() -> None:
+    """For before torch is imported. A waiting thread may be keeping the awaited one from a shared core."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
 
 
 @contextmanager
