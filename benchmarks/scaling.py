@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import median
+from statistics import geometric_mean, median
 
 from benchmarks.bench import Bench, Row
 from benchmarks.processes import Work, run_clt, run_process
@@ -22,17 +22,18 @@ def two_ranks(bench: Bench) -> Iterator[Row]:
 
 def busy_core(bench: Bench) -> Iterator[Row]:
     """The rival is clt itself, with threads that spin for as long as torch's do by default."""
-    share = bench.cifar_share(classes=2, train=256, test=5)
-    work = Work("mini", (*share, "scenario.first=2", "train.epochs=4", "device=cpu"))
+    share = bench.cifar_share(classes=2, train=64, test=2)
+    work = Work("mini", (*share, "scenario.first=2", "train.epochs=8", "device=cpu"))
 
     def race(title: str, pairs: int) -> Row:
         sides = work, replace(work, environment={"GOMP_SPINCOUNT": "300000"})
         rates = [[bench.clt(side).rate(0) for side in sides] for _ in range(pairs)]
-        ours, spinning = map(median, zip(*rates, strict=True))
+        ours, spinning = map(geometric_mean, zip(*rates, strict=True))
         return Row(title, f"{ours:.0f} images/s", f"spinning: {spinning:.0f}", f"{ours / spinning:.2f}x", "")
 
-    yield race("ResNet-32 on a quiet machine", pairs=7)
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+    yield race("ResNet-32 on a quiet machine", pairs=10)
+    # Linux shares the cores out among terminals, so the other process is started as from a second one.
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"], start_new_session=True) as other:
         try:
             yield race("The same beside a process that keeps one core busy", pairs=1)
         finally:

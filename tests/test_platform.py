@@ -39,7 +39,7 @@ def test_a_script_without_a_main_guard_trains_once_with_workers(recipe):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="GNU's OpenMP")
 @pytest.mark.parametrize(
-    ("own", "spins"), [({}, 10_000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+    ("own", "spins"), [({}, 2000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
 )
 def test_a_commands_threads_soon_stop_spinning_unless_the_user_says_otherwise(monkeypatch, own, spins):
     monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)

@@ -12,7 +12,7 @@ MAX_PIXELS = 250_000_000
 """Pillow's own limit is below a 200-megapixel phone's."""
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
-SPINS = 10_000
+SPINS = 2000
 """How often an OpenMP thread spins before it sleeps. Fewer slow a quiet machine. GNU's own is 300,000."""
 
 is_own = False
