@@ -35,7 +35,15 @@ class Eager(Plugin):
     capturable = False
 
 
+class Draws(Plugin):
+    @hookimpl
+    def train_step(self, step):
+        return {"draw": torch.rand(())}
+
+
 class Waits(Plugin):
+    capturable = True
+
     @hookimpl
     def train_step(self, step):
         return {"zero": step.student.logits.sum() * 0} if step.batch.labels.max().item() >= 0 else {}
@@ -111,6 +119,12 @@ def test_a_plugin_that_waits_for_the_gpu_runs_eagerly(recipe, install, tmp_path,
     assert not replays
     assert any("test_gpu.py" in note for note in progress.notes)
     assert_same_tensors(train(recipe(), tmp_path / "plain", *EXACT), tmp_path / "waits")
+
+
+def test_a_plugins_draws_on_the_cpu_go_on_changing(recipe, install, tmp_path):
+    install(draws=Draws)
+    run = train(recipe(), tmp_path / "run", *EXACT, "train.epochs=3", "plugins.draws={}")
+    assert len({epoch["losses"]["draws.draw"] for epoch in history_of(run, 0)}) == 3
 
 
 @pytest.mark.parametrize("method", ["bimeco", "lst"])

@@ -33,5 +33,5 @@ class Plugin(Settings):
     """Why it cannot learn from a single pass, if it cannot. An online recipe is then refused."""
     not_in_domains: ClassVar[str] = ""
     """Why it cannot learn from tasks that bring no new classes, if it cannot."""
-    capturable: ClassVar[bool] = True
-    """False if a step's loss depends on anything but tensors. It is then never replayed as a CUDA graph."""
+    capturable: ClassVar[bool | None] = None
+    """True promises that only tensors on the device vary between steps, so a CUDA graph may replay them."""

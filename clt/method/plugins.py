@@ -17,6 +17,10 @@ from clt.recipe.validation import Places, at, validate
 
 HOOK_NAMES = [name for name in vars(Hooks) if not name.startswith("_")]
 EXCLUSIVE_HOOKS = [name for name in HOOK_NAMES if getattr(Hooks, name).clt_spec["firstresult"]]
+HOOKS_OUTSIDE_STEPS = {
+    *("open_data", "open_log", "plan_branches", "augment", "classify", "fit_head"),
+    *("exemplar_quota", "reserve_exemplars", "select_exemplars", "edit_exemplars"),
+}
 
 
 class Source(NamedTuple):
@@ -78,8 +82,15 @@ class Plugins:
         }
 
     @property
-    def capturable(self) -> bool:
-        return all(plugin.capturable for plugin in self.by_name.values())
+    def uncapturable(self) -> list[str]:
+        """A graph repeats one step's Python values for good, so it takes a promise. clt tests its own."""
+
+        def is_safe(name: str, plugin: Plugin) -> bool:
+            if plugin.capturable is not None:
+                return plugin.capturable
+            return self.sources[name].package == "clt" or set(hooks_of(type(plugin))) <= HOOKS_OUTSIDE_STEPS
+
+        return [name for name, plugin in self.by_name.items() if not is_safe(name, plugin)]
 
     @property
     def answers_midway(self) -> bool:

@@ -44,8 +44,11 @@ class Update:
         self.optimizer = Optimizer(learner, phase)
         frozen = [backbone for backbone in learner.backbones.values() if not backbone.training]
         self.stand_ins = {backbone: frozen_copy(backbone, runtime.dtype) for backbone in frozen}
-        is_capturable = plugins.capturable and self.optimizer.capturable
-        self.lanes = Lanes() if may_graph and runtime.can_graph and is_capturable else None
+        may_graph = may_graph and runtime.can_graph and self.optimizer.capturable
+        for name in plugins.uncapturable if may_graph else ():
+            context.progress.note(f"Steps run without a CUDA graph: '{name}' lacks `capturable = True`.")
+            may_graph = False
+        self.lanes = Lanes() if may_graph else None
         """Set if steps are to be replayed as a CUDA graph."""
         self.shared: nn.Module | None = None
         if distributed.count() > 1 and phase.learns:
@@ -89,7 +92,8 @@ class Update:
         }
         steps.clear()  # they refer to each other, which would keep their activations until a collection
         self.names = list(terms)
-        return torch.stack(list(terms.values()))
+        # A plugin's `torch.tensor(0.0)` is on the CPU.
+        return torch.stack([loss.to(self.runtime.device) for loss in terms.values()])
 
     def _losses(self, step: Step) -> Mapping[str, Tensor]:
         if step.stream.losses:
