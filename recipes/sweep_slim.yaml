@@ -4,6 +4,7 @@ sweep:
   variants:
     - {name: LUCIR}
     - {name: LUCIR + BiMeCo, plugins: {bimeco: {}}}
+    - {name: LUCIR + one memory, plugins: {bimeco: {memories: long}}}
     - {name: "LUCIR, S=2", scenario.increment: 2}
     - {name: "LUCIR + BiMeCo, S=2", scenario.increment: 2, plugins: {bimeco: {}}}
     - {name: Replay, plugins: {lucir: null, replay: {}}}
