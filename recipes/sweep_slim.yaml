@@ -7,6 +7,7 @@ sweep:
     - {name: LUCIR + one memory, plugins: {bimeco: {memories: long}}}
     - {name: "LUCIR, S=2", scenario.increment: 2}
     - {name: "LUCIR + BiMeCo, S=2", scenario.increment: 2, plugins: {bimeco: {}}}
+    - {name: "LUCIR + one memory, S=2", scenario.increment: 2, plugins: {bimeco: {memories: long}}}
     - {name: Replay, plugins: {lucir: null, replay: {}}}
     - {name: Replay + BiMeCo, plugins: {lucir: null, replay: {}, bimeco: {}}}
     - {name: BiC, plugins: {lucir: null, bic: &bic {classification: 1, shift_decay: 0}}}
