@@ -29,6 +29,10 @@ class Source(NamedTuple):
     version: str
     file: str | None = None
 
+    def is_trusted(self, harmless_hooks: set[str]) -> bool:
+        """clt's tests check its own plugins, and one with only these hooks has nothing to check."""
+        return self.package == "clt" or set(hooks_of(self.plugin)) <= harmless_hooks
+
 
 def hooks_of(plugin: type[Plugin]) -> list[str]:
     return [name for name in dir(plugin) if hasattr(inspect.getattr_static(plugin, name), "clt_impl")]
@@ -83,14 +87,16 @@ class Plugins:
 
     @property
     def uncapturable(self) -> list[str]:
-        """A graph repeats one step's Python values for good, so it takes a promise. clt tests its own."""
-
-        def is_safe(name: str, plugin: Plugin) -> bool:
-            if plugin.capturable is not None:
-                return plugin.capturable
-            return self.sources[name].package == "clt" or set(hooks_of(type(plugin))) <= HOOKS_OUTSIDE_STEPS
-
-        return [name for name, plugin in self.by_name.items() if not is_safe(name, plugin)]
+        """A graph repeats one step's Python values for good, so it takes a promise."""
+        return [
+            name
+            for name, plugin in self.by_name.items()
+            if not (
+                self.sources[name].is_trusted(HOOKS_OUTSIDE_STEPS)
+                if plugin.capturable is None
+                else plugin.capturable
+            )
+        ]
 
     @property
     def answers_midway(self) -> bool:

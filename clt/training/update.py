@@ -45,10 +45,10 @@ class Update:
         frozen = [backbone for backbone in learner.backbones.values() if not backbone.training]
         self.stand_ins = {backbone: frozen_copy(backbone, runtime.dtype) for backbone in frozen}
         may_graph = may_graph and runtime.can_graph and self.optimizer.capturable
-        for name in plugins.uncapturable if may_graph else ():
+        uncapturable = plugins.uncapturable if may_graph else []
+        for name in uncapturable:
             context.progress.note(f"Steps run without a CUDA graph: '{name}' lacks `capturable = True`.")
-            may_graph = False
-        self.lanes = Lanes() if may_graph else None
+        self.lanes = Lanes() if may_graph and not uncapturable else None
         """Set if steps are to be replayed as a CUDA graph."""
         self.shared: nn.Module | None = None
         if distributed.count() > 1 and phase.learns:

@@ -10,7 +10,6 @@ from clt.errors import CltError
 from clt.evaluation.inference import Inference
 from clt.method.building import CPU, STATE_PREFIX
 from clt.method.method import Method
-from clt.method.plugins import hooks_of
 from clt.recipe.schema import Recipe
 from clt.runtime.device import Runtime
 from clt.runtime.randomness import Seeds
@@ -32,13 +31,12 @@ HOOKS_THAT_TRAIN_NOTHING = {
 
 
 def broken_promises(method: Method) -> list[str]:
-    """The plugins that change task 0 in a way that they do not declare. clt's tests check its own."""
+    """The plugins that change task 0 in a way that they do not declare."""
     return [
         name
         for name, plugin in method.plugins.by_name.items()
-        if method.plugins.sources[name].package != "clt"
+        if not method.plugins.sources[name].is_trusted(HOOKS_THAT_TRAIN_NOTHING)
         and plugin.first_task_options is not None
-        and not set(hooks_of(type(plugin))) <= HOOKS_THAT_TRAIN_NOTHING
         and not _keeps_promise(method, name)
     ]
 

@@ -1,6 +1,7 @@
 """What a CUDA graph needs of a step, as far as a CPU can show it."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 import pytest
 import torch
@@ -60,8 +61,9 @@ def faults(recipe, tmp_path, monkeypatch):
         root = write_folders(tmp_path / "data", "abcd", train=3, test=1)
         changes |= {"scenario.first": 2, "train.batch_size": 6, "checkpoint.every_seconds": 60}
         train(recipe(plugins, root, **changes), tmp_path / "run")
-        found = {name for each in phases.values() for name, *_ in each[-1].operations} & WAITING
-        pairs = [(each[0].operations, each[-1].operations) for each in phases.values() if len(each) > 1]
+        programs = [[step.operations for step in steps] for steps in phases.values()]
+        found = {name for steps in programs for step in steps for name, *_ in step} & WAITING
+        pairs = [pair for steps in programs for pair in pairwise(steps)]
         assert pairs
         return found | {now[0] for pair in pairs for then, now in zip(*pair, strict=True) if then != now}
 
