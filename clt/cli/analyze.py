@@ -10,6 +10,7 @@ import typer
 
 from clt.cli.options import AsJson, BranchName, DataDir, Device, FinishedTask, PluginFiles, Run
 from clt.errors import UserError, unknown
+from clt.runtime.imports import lasting
 
 NOISE_LEVELS = [0, 0.05, 0.1, 0.2, 0.3, 0.5]
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
@@ -46,11 +47,12 @@ def analyze(
     if analysis is Analysis.TSNE and not find_spec("sklearn"):
         raise UserError("t-SNE needs scikit-learn: pip install scikit-learn")
 
-    from clt.analysis import domains, noise, pictures
-    from clt.report.figures import save_figure
-    from clt.report.tables import print_table
-    from clt.ui.progress import shown_progress
-    from clt.workflows.stored import open_stored
+    with lasting():
+        from clt.analysis import domains, noise, pictures
+        from clt.report.figures import save_figure
+        from clt.report.tables import print_table
+        from clt.ui.progress import shown_progress
+        from clt.workflows.stored import open_stored
 
     with shown_progress() as progress:
         stored = open_stored(run, branch, task, device, data, plugin_files or [], progress)

@@ -9,6 +9,7 @@ import typer
 
 from clt.cli.options import AsJson, Device, NamedRun, PluginFiles, Run
 from clt.errors import UserError, some
+from clt.runtime.imports import lasting
 from clt.ui.console import emit, printable, say
 
 SUSPECTS_SHOWN = 30
@@ -33,10 +34,11 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """List the training images whose label is probably wrong, worst first."""
-    from clt.cli.summaries import counted, tell
-    from clt.report import gallery
-    from clt.report.tables import print_table
-    from clt.workflows import auditing
+    with lasting():
+        from clt.cli.summaries import counted, tell
+        from clt.report import gallery
+        from clt.report.tables import print_table
+        from clt.workflows import auditing
 
     suspects = auditing.audit(run, device, plugin_files or [])
     if page:

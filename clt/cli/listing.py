@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from clt.runtime.imports import lasting
+
 GROUPS = {
     "Start here": ("quickstart", "sweep_quickstart", "photos*", "mini", "fast_cifar100"),
     "The mini protocol": ("mini_*", "sweep_mini*"),
@@ -35,7 +37,8 @@ def plugins(
     ] = None,
 ) -> None:
     """List the installed plugins, or describe one."""
-    from clt.cli.plugin_listing import describe_plugin, list_plugins
+    with lasting():
+        from clt.cli.plugin_listing import describe_plugin, list_plugins
 
     if name:
         describe_plugin(name)

@@ -19,6 +19,7 @@ from clt.cli.options import (
     Run,
 )
 from clt.errors import UserError, some
+from clt.runtime.imports import import_for_optimizers, lasting
 from clt.ui.console import emit, say, under_torchrun
 
 
@@ -41,21 +42,24 @@ def run(
 
     if sweep := load_sweep(recipe, assignments or [], data, _seeds(seeds)):
         _refuse_for_sweep({"--base": base, "--devices": devices > 1 or under_torchrun()})
-        from clt.cli import sweeping
+        with lasting():
+            from clt.cli import sweeping
 
         return sweeping.describe(sweep, as_json) if dry_run else sweeping.start(sweep, out, as_json)
     loaded = load_recipe(recipe, assignments or [], data)
 
-    from clt.cli import outcomes
-    from clt.runtime import distributed
-    from clt.store.run_folder import RunFolder
-    from clt.ui.progress import shown_progress
-    from clt.workflows import runs
+    with lasting():
+        from clt.cli import outcomes
+        from clt.runtime import distributed
+        from clt.store.run_folder import RunFolder
+        from clt.ui.progress import shown_progress
+        from clt.workflows import runs
 
     if dry_run:
         return outcomes.describe(loaded, base, as_json)
     if _launches(devices, loaded.recipe.device):
         return None
+    import_for_optimizers()
     with distributed.joined() as job, shown_progress() as progress:
         path = job.once(lambda: runs.start(loaded, out, progress, base).path)
     return outcomes.print_outcome(RunFolder(path), loaded.recipe, as_json)
@@ -102,22 +106,25 @@ def resume(
                 "--devices": devices > 1 or under_torchrun(),
             }
         )
-        from clt.cli import sweeping
+        with lasting():
+            from clt.cli import sweeping
 
         return sweeping.finish(sweep, sweeping.Changes(changes, data, plugin_files or []))
     source = RunFolder(path)
     loaded = source.recipe(changes, data, plugin_files or [])
 
-    from clt.cli import outcomes
-    from clt.runtime import distributed
-    from clt.ui.progress import shown_progress
-    from clt.workflows import extending, runs
+    with lasting():
+        from clt.cli import outcomes
+        from clt.runtime import distributed
+        from clt.ui.progress import shown_progress
+        from clt.workflows import extending, runs
 
     if classes:
         loaded = extending.with_classes(source, loaded, classes)
     if _launches(devices, loaded.recipe.device):
         return None
     say(f"The stored {path / 'recipe.yaml'} rules; later edits to the original recipe have no effect.")
+    import_for_optimizers()
     with distributed.joined() as job, shown_progress() as progress:
         path = job.once(lambda: runs.resume(source, loaded, progress, task, out).path)
     return outcomes.print_outcome(RunFolder(path), loaded.recipe)
@@ -134,10 +141,11 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a run from its checkpoint files: on its own test images, or on those of --data."""
-    from clt.report.tables import basis_facts, print_facts, print_scores
-    from clt.runtime import distributed
-    from clt.ui.progress import shown_progress
-    from clt.workflows.stored import open_stored
+    with lasting():
+        from clt.report.tables import basis_facts, print_facts, print_scores
+        from clt.runtime import distributed
+        from clt.ui.progress import shown_progress
+        from clt.workflows.stored import open_stored
 
     if _launches(devices, device):
         return

@@ -110,7 +110,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's model as one file, which works without clt."""
-    import clt
+    with lasting():
+        import clt.workflows.export
 
     facts = clt.export(run, file, branch, task, plugin_files or [])
     if not facts["calibrated"]:

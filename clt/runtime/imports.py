@@ -16,6 +16,9 @@ OPTIONAL_TO_TIMM = ("torch.nn.attention.varlen", "torch.nn.attention.flex_attent
 @contextmanager
 def lasting() -> Iterator[None]:
     """What is imported here lasts for good, so searching it for garbage is wasted, now and at the exit."""
+    if not process.is_own:
+        yield
+        return
     is_first = "timm" not in sys.modules
     gc.disable()
     try:
@@ -24,6 +27,12 @@ def lasting() -> Iterator[None]:
         if is_first and "triton" not in sys.modules:  # it reports frozen objects as leaks
             gc.freeze()
         gc.enable()
+
+
+def import_for_optimizers() -> None:
+    """torch's optimizers import its compiler. This much of it comes before Triton, and so can be frozen."""
+    with lasting():
+        import_module("torch.fx.experimental.symbolic_shapes")
 
 
 def import_timm() -> None:

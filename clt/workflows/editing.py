@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from clt.data.dataset import class_name
 from clt.errors import UserError, unknown
 from clt.evaluation.metrics import summarise
+from clt.runtime.imports import lasting
 from clt.store.records import Renaming, renamed
 from clt.store.revision import revising
 from clt.store.run_folder import RunFolder, metrics_file
@@ -147,6 +148,7 @@ def _history(
         )
     refuse_without_features(folder, tasks, work, advice)
 
-    from clt.workflows.replaying import History  # a plain rename needs no torch
+    with lasting():
+        from clt.workflows.replaying import History  # a plain rename needs no torch
 
     return History.of(folder, tasks, plugin_files)
