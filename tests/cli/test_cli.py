@@ -191,6 +191,15 @@ def test_a_terminal_gets_a_live_bar(recipe):
     assert all(words in shown for words in ("━", "images/s", "left", "classification"))
 
 
+def test_a_run_freezes_torchs_objects_but_not_tritons_which_would_report_them_as_leaks(recipe):
+    program = "import atexit, gc; atexit.register(lambda: print(gc.get_freeze_count()))\n"
+    program += "from clt.cli.app import main; main()"
+    command = [sys.executable, "-c", program, "run", recipe(**{"scenario.classes": 3, "train.epochs": 1})]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert int(result.stdout.splitlines()[-1]) > 100_000
+    assert "leaked" not in result.stderr
+
+
 def test_only_a_long_pass_shows_how_many_images_are_done(clt, recipe, monkeypatch):
     frozen = recipe({"simplecil": {}}, **{"scenario.classes": 3})
     assert " images  " not in clt("run", frozen, "--out", "quick").err

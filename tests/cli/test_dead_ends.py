@@ -100,7 +100,7 @@ def test_two_ranks_compile_with_micro_batches(recipe):
     result = command(
         "run", recipe("replay", **changes), "--devices", 2, env=os.environ | {"PYTHONPATH": path}
     )
-    assert result.returncode == 0, result.stderr[-2000:]
+    assert result.returncode == 0 and "leaked" not in result.stderr, result.stderr[-2000:]
 
 
 def test_a_script_needs_no_guard_where_workers_are_spawned(recipe):
