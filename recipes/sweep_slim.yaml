@@ -10,6 +10,7 @@ sweep:
     - {name: "LUCIR + one memory, S=2", scenario.increment: 2, plugins: {bimeco: {memories: long}}}
     - {name: Replay, plugins: {lucir: null, replay: {}}}
     - {name: Replay + BiMeCo, plugins: {lucir: null, replay: {}, bimeco: {}}}
+    - {name: Replay + one memory, plugins: {lucir: null, replay: {}, bimeco: {memories: long}}}
     - {name: BiC, plugins: {lucir: null, bic: &bic {classification: 1, shift_decay: 0}}}
     - {name: BiC + BiMeCo, plugins: {lucir: null, bic: *bic, bimeco: {}}}
     - {name: CwD, plugins: {cwd: &cwd {weight: 0.05}}}
