@@ -20,6 +20,10 @@ class UserError(CltError):
 
     exit_code = 2
 
+    def within(self, place: str) -> "UserError":
+        """The same lines, led by where the mistake is."""
+        return UserError(f"In {place}: {self.args[0]}", *self.args[1:])
+
 
 def some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -10,7 +10,8 @@ from torch import Tensor
 from clt.errors import CltError, UserError
 from clt.method.method import Method
 from clt.method.plugins import Plugins
-from clt.models.catalog import build_backbone
+from clt.models.backbone import Backbone
+from clt.models.catalog import build_backbone, usual_size
 from clt.models.folding import channels_last
 from clt.models.learner import Learner
 from clt.runtime.randomness import Seeds
@@ -95,6 +96,7 @@ def load_tensors(learner: Learner, tensors: Mapping[str, Tensor]) -> set[str]:
 
 def check_architecture(method: Method, tasks: Sequence[range]) -> Learner:
     """Builds each branch's last model, since all must load the same weights. Returns one of them."""
+    check_image_size(method)
     branches = [branch for index in range(len(tasks)) for branch in method.branches(index)]
     distinct = {id(branch.plugins): branch for branch in branches}.values()
     learners = [shaped_learner(method, branch.plugins, CPU, tasks) for branch in distinct]
@@ -105,6 +107,27 @@ def check_architecture(method: Method, tasks: Sequence[range]) -> Learner:
             "but start each task from one model. Move the option that changes it out of their overrides."
         )
     return learners[0]
+
+
+def check_image_size(method: Method) -> None:
+    """Some backbones take only multiples of a size, and others shrink a small image to nothing."""
+    model, size = method.recipe.model, method.recipe.data.image_size or 0
+    if method.provided_backbone(model.backbone, size) or size == (usual := usual_size(model)):
+        return
+    if failure := _failure_at(size, build_backbone(model, size, False)):
+        adapted = build_learner(method, method.plugins, CPU).backbones  # a plugin may resize the images
+        if any(_failure_at(size, each) for each in adapted.values()):
+            problem = f"data.image_size is {size}, which '{model.backbone}' cannot take."
+            raise UserError(f"{problem} Its usual size is {usual}.", failure)
+
+
+@torch.no_grad()
+def _failure_at(size: int, backbone: Backbone) -> str | None:
+    try:
+        backbone.eval()(torch.zeros(1, 3, size, size))
+    except (RuntimeError, AssertionError) as error:
+        return str(error)
+    return None
 
 
 def count_parameters(learner: Learner) -> int:

@@ -141,5 +141,5 @@ class Method:
                 train = validate(Train, options.pop("train"), {}, ("train",))
                 self._variants[repr(overrides)] = Plugins(options, {}, self.plugins), train
             except UserError as error:
-                raise UserError(f"In the overrides of the branch '{branch.name}': {error}") from None
+                raise error.within(f"the overrides of the branch '{branch.name}'") from None
         return self._variants[repr(overrides)]

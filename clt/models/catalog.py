@@ -84,6 +84,16 @@ def build_backbone(model: Model, image_size: int, download: bool) -> Backbone:
     return backbone
 
 
+def usual_size(model: Model) -> int:
+    """The side of the images that the backbone was designed for."""
+    if model.backbone in BUILT_IN:
+        return BUILT_IN[model.backbone][0]
+    _prepare_timm(model)
+    from clt.models.timm_catalog import registered
+
+    return registered(model.architecture or model.backbone, list(BUILT_IN))[1]["input_size"][-1]
+
+
 def _prepare_timm(model: Model) -> None:
     if not model.options:  # an option may ask for one of the parts that the quick import leaves out
         import_timm()

@@ -22,7 +22,7 @@ def resolved(model: Model, built_in: list[str]) -> tuple[Model, Config]:
     """A `hf-hub:` or `local-dir:` model gains its architecture, so that a run needs its source no more."""
     source, place = _source(model.backbone)
     if not source:
-        return model, _registered(model.backbone, built_in)[1]
+        return model, registered(model.backbone, built_in)[1]
     say(f"Reading the configuration of {model.backbone}")
     load: Any = _hub.load_model_config_from_hf if source == "hf-hub" else _hub.load_model_config_from_path
     try:
@@ -38,7 +38,7 @@ def resolved(model: Model, built_in: list[str]) -> tuple[Model, Config]:
 
 
 def create(model: Model, built_in: list[str], image_size: int, download: bool) -> Any:
-    name, config = _registered(model.architecture or model.backbone, built_in)
+    name, config = registered(model.architecture or model.backbone, built_in)
     for key in model.options.keys() & inspect.signature(timm.create_model).parameters.keys():
         raise UserError(f"model.options are for the architecture, and '{key}' is not one of those.")
     options: dict[str, Any] = (
@@ -62,7 +62,7 @@ def _source(name: str) -> tuple[str | None, str]:
         return None, name
 
 
-def _registered(name: str, built_in: list[str]) -> tuple[str, Config]:
+def registered(name: str, built_in: list[str]) -> tuple[str, Config]:
     """The name's current form, and how that model wants its input."""
     if not timm.is_model(name):
         nearest = ", ".join(get_close_matches(name, built_in + timm.list_models())) or "none"

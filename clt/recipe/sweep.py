@@ -67,7 +67,7 @@ def load_sweep(
                     build_recipe(label, [*below, *files[own:], layer, Layer(merge({}, point)), *last])
                 )
             except UserError as error:
-                raise UserError(f"In '{label}': {error}") from None
+                raise error.within(f"'{label}'") from None
     for kind, names in (("seed", seeds), ("name", [variant.name for variant in variants])):
         if repeated := [each for each, times in Counter(names).items() if times > 1]:
             raise UserError(f"The sweep has the {kind} {repeated[0]!r} twice. Keep one.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clt.errors import UserError, some
+from clt.method.building import check_image_size
 from clt.method.method import Method
 from clt.recipe.loading import load_recipe, resolved_root
 from clt.recipe.protocol import changed_settings
@@ -81,7 +82,8 @@ def _new_method(recipe: str | None, assignments: Sequence[str]) -> Method:
     loaded = load_recipe(recipe or DEFAULT_RECIPE, assignments)
     unused = {"data": {"root": None, "download": None}, "scenario.domains": None, "published": None}
     without_data = loaded.recipe.with_changes(unused)
-    return Method(without_data, loaded.places)
+    check_image_size(method := Method(without_data, loaded.places))
+    return method
 
 
 def _own_methods(

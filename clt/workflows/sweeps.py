@@ -51,7 +51,7 @@ def plan_members(sweep: Sweep) -> list[Member]:
             method.quota(len(sequences[key].classes))
             check_architecture(method, sequences[key].tasks)
         except UserError as error:
-            raise UserError(f"In '{variant.name}': {error}") from None
+            raise error.within(f"'{variant.name}'") from None
         first_classes = sequences[key].classes[: sequences[key].tasks[0].stop]
         signature = settings_signature(method) | {
             "source": [data["data"], first_classes, method.recipe.precision]

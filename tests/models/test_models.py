@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import pytest
 import timm
 import torch
 from helpers import metrics_of, train
+from torch.nn.functional import interpolate
 
+from clt.api import Plugin, hookimpl
 from clt.models.catalog import build_backbone
 from clt.models.folding import frozen_copy
 from clt.models.learner import Learner
@@ -104,3 +108,27 @@ def test_a_cosine_head_frees_the_features_sign_unless_pretraining_fixed_it(pretr
     backbone.pretrained = pretrained
     Learner(backbone, [0] * 3, [1] * 3).use_cosine_head()
     assert backbone(torch.randn(4, 3, 32, 32)).features.ge(0).all() == pretrained
+
+
+def test_a_size_that_the_backbone_cannot_take_is_refused_before_anything_is_written(clt, recipe, data, tiny):
+    too_small = recipe(**(settings := {"model.backbone": "fast_trunk_slim", "data.image_size": 8}))
+    message = "data.image_size is 8, which 'fast_trunk_slim' cannot take. Its usual size is 32."
+    assert message in clt("run", too_small, "--out", "run", code=2).err
+    assert message in clt("run", too_small, "--dry-run", code=2).err
+    sweep = recipe(name="sweep", sweep={"variants": [{"name": "Small", **settings}]})
+    assert f"In 'Small': {message}\n" in clt("run", sweep, "--out", "run", code=2).err
+    refusal = clt("learn", "run", data, *tiny, "--set", "data.image_size=16", code=2).err
+    assert "'test_convnext' cannot take" in refusal
+    assert not Path("run").exists()
+
+
+def test_a_plugin_may_enlarge_images_that_are_too_small_for_the_backbone(recipe, install):
+    class Enlarging(Plugin):
+        @hookimpl
+        def build_model(self, learner):
+            for backbone in learner.backbones.values():
+                backbone.register_forward_pre_hook(lambda _, inputs: interpolate(inputs[0], scale_factor=4))
+
+    install(enlarging=Enlarging)
+    settings = {"model.backbone": "test_convnext", "data.image_size": 8, "train.epochs": 1}
+    assert metrics_of(train(recipe({"replay": {}, "enlarging": {}}, **settings), "run"))["finished"]
